@@ -12,7 +12,7 @@ from te2rules_spark.engines.engine import Batches
 from te2rules_spark.kernels.binning import bin_columns, values_of
 from te2rules_spark.kernels.bits import Bins, Ints, padded
 from te2rules_spark.kernels.boxes import BoxSet
-from te2rules_spark.kernels.counting import first_matches, matches
+from te2rules_spark.kernels.counting import all_matches, first_matches
 from te2rules_spark.kernels.grid import MISSING_BIN, Grid
 from te2rules_spark.mining.blocks import Block, from_ipc, unpack_blocks
 from te2rules_spark.mining.census import Census
@@ -88,7 +88,7 @@ def _explained(blocks: Iterable[Block], grid: Grid, names: list[str], rules: Cat
                 _reasons(grid, dict(zip(names, given, strict=False)), columns, first, rules)
             )
             if rules.all_matches:
-                made.append(_all_matches(columns, len(part), rules))
+                made.append(_matching_ids(columns, len(part), rules))
             yield _numbered([*given[len(names) :], score, *made])
 
 
@@ -117,13 +117,9 @@ def _reasons(
     return pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), reasons)
 
 
-def _all_matches(columns: Bins, rows: int, rules: Catalogue) -> pa.Array:
-    bits = matches(columns, rows, rules.boxes)
-    rule, word = np.nonzero(bits)
-    in_words = np.unpackbits(bits[rule, word].view(np.uint8), bitorder="little").reshape(-1, 64)
-    entry, bit = np.nonzero(in_words)
-    row = 64 * word[entry] + bit
-    ids = rules.per_rule["rule_id"].take(rule[entry][np.argsort(row, kind="stable")])
+def _matching_ids(columns: Bins, rows: int, rules: Catalogue) -> pa.Array:
+    rule, row = all_matches(columns, rows, rules.boxes)
+    ids = rules.per_rule["rule_id"].take(rule[np.argsort(row, kind="stable")])
     ends = np.cumsum(np.bincount(row, minlength=rows))
     return pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), ids.combine_chunks())
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Bits = NDArray[np.uint64]
 Bins = NDArray[np.unsignedinteger[Any]]
@@ -35,9 +36,15 @@ def all_rows(rows: int) -> Bits:
     return bits
 
 
+def aligned(rows: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Like `np.empty`, but from Arrow, which starts an array where a cache line starts."""
+    buffer = pa.allocate_buffer(rows * width * np.dtype(dtype).itemsize)
+    return np.frombuffer(buffer, dtype).reshape(rows, width)
+
+
 def blank_columns(axes: int, rows: int, dtype: np.dtype[Any]) -> Bins:
     """Room for bins in shape (axes, rows), padded to whole words, as `in_range` reads them."""
-    columns = np.empty((axes, -(-rows // 64) * 64), dtype)
+    columns = aligned(axes, -(-rows // 64) * 64, dtype)
     columns[:, rows:] = 0
     return columns
 

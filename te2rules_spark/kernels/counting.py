@@ -13,6 +13,7 @@ from te2rules_spark.kernels.bits import (
     Bins,
     Bits,
     Ints,
+    aligned,
     all_rows,
     in_range,
     lowest_bit,
@@ -20,6 +21,7 @@ from te2rules_spark.kernels.bits import (
 )
 from te2rules_spark.kernels.boxes import BoxSet, Conjunctions
 from te2rules_spark.kernels.jit import helper, kernel
+from te2rules_spark.kernels.vectors import BAND_WORDS, band_at, rows_in
 
 # The bits of all sides are read once per box, so they should stay in the processor's cache.
 _CACHE_WORDS = 1 << 19
@@ -57,12 +59,21 @@ def first_matches(columns: Bins, rows: int, boxes: BoxSet) -> NDArray[np.int32]:
     return first
 
 
+def all_matches(columns: Bins, rows: int, boxes: BoxSet) -> tuple[Ints, Ints]:
+    """Each pair of a box and a row inside it, ordered by box."""
+    bits = matches(columns, rows, boxes)
+    pairs = np.empty((2, _count_bits(bits)), np.int64)
+    _list_bits(bits, pairs)
+    return pairs[0], pairs[1]
+
+
 @kernel
 def fill_sides(columns: Bins, runs: Ints, first_word: int, bits: Bits) -> None:
+    words = min(bits.shape[1], columns.shape[1] // 64 - first_word)
     for run in range(len(runs)):
         side, axis, low, high = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
         passing = bits[side]
-        for word in range(len(passing)):
+        for word in range(words):
             passing[word] |= in_range(columns, axis, first_word + word, low, high)
 
 
@@ -104,6 +115,26 @@ def _claim_rows(atoms: Bits, sets: Conjunctions, unclaimed: Bits, first: NDArray
 
 
 @kernel
+def _count_bits(bits: Bits) -> int:
+    count = 0
+    for word in bits.flat:
+        count += popcount(word)
+    return count
+
+
+@kernel
+def _list_bits(bits: Bits, pairs: Ints) -> None:
+    count = 0
+    for index in range(len(bits)):
+        for word in range(bits.shape[1]):
+            rows = bits[index, word]
+            while rows:
+                pairs[0, count], pairs[1, count] = index, np.uint64(word * 64) + lowest_bit(rows)
+                rows &= rows - ONE
+                count += 1
+
+
+@kernel
 def count_sets(atoms: Bits, sets: Conjunctions, among: Bits, support: Ints) -> None:
     """Add to `support` the rows of `among` in each conjunction."""
     inside = np.empty_like(among)
@@ -115,38 +146,36 @@ def count_sets(atoms: Bits, sets: Conjunctions, among: Bits, support: Ints) -> N
             support[index] += rows
 
 
-@kernel
-def tally_sets(
-    atoms: Bits, sets: Conjunctions, among: Bits, support: Ints, added: Ints, near: Ints
-) -> None:
-    """Add up each conjunction's rows, those that no earlier one has, and its near misses.
+def tally(columns: Bins, rows: int, boxes: BoxSet, support: Ints, added: Ints, near: Ints) -> None:
+    """Add up each box's rows, those that no earlier box has, and its near misses.
 
-    `near` has an entry per member: the rows that fail that member and no other.
+    `near` has an entry per box and side: the rows that fail that side and no other.
     """
-    words = len(among)
-    unclaimed, passing, nearly = among.copy(), np.empty_like(among), np.empty_like(among)
+    present = all_rows(rows)
+    bits = aligned(boxes.sides + 1, BAND_WORDS, np.uint64)
+    for first in range(0, len(present), BAND_WORDS):
+        part = present[first : first + BAND_WORDS]
+        bits[:], bits[-1, : len(part)] = NO_ROWS, part
+        fill_sides(columns, boxes.runs, first, bits)
+        _tally_band(bits, boxes.boxes, support, added, near)
+
+
+@kernel
+def _tally_band(bits: Bits, sets: Conjunctions, support: Ints, added: Ints, near: Ints) -> None:
+    """`bits` has a band per side, and last that of all rows."""
+    starts, members = sets.starts, sets.members
+    everyone = unclaimed = band_at(bits, len(bits) - 1)
     for index in range(len(support)):
-        first, end = sets.starts[index], sets.starts[index + 1]
-        for word in range(words):
-            passing[word] = nearly[word] = among[word]
-        for member in range(first, end):
-            atom = sets.members[member]
-            for word in range(words):
-                nearly[word] = passing[word] | (nearly[word] & atoms[atom, word])
-                passing[word] &= atoms[atom, word]
-        inside = new = misses = 0
-        for word in range(words):
-            inside += popcount(passing[word])
-            new += popcount(passing[word] & unclaimed[word])
-            unclaimed[word] &= ~passing[word]
-            misses += popcount(nearly[word] & ~passing[word])
-        support[index] += inside
-        added[index] += new
-        for member in range(first, end):
-            if not misses:
-                break
-            atom, failing = sets.members[member], 0
-            for word in range(words):
-                failing += popcount(nearly[word] & ~atoms[atom, word])
-            near[member] += failing
-            misses -= failing
+        sides = members[starts[index] : starts[index + 1]]
+        passing = nearly = everyone
+        for side in sides:
+            nearly = passing | nearly & band_at(bits, side)
+            passing &= band_at(bits, side)
+        inside = rows_in(passing)
+        if inside:
+            support[index] += inside
+            added[index] += rows_in(passing & unclaimed)
+            unclaimed = unclaimed - passing
+        if rows_in(nearly) > inside:
+            for position, side in enumerate(sides):
+                near[starts[index] + position] += rows_in(nearly - band_at(bits, side))

@@ -1,4 +1,8 @@
-"""The rows that a box is refined on, and their histograms by bin."""
+"""The rows that a box is refined on, and their histograms by bin.
+
+Where rows are many, one word of them in each stride is looked at, and counts for the whole
+stride. Uncovered rows are thinned apart from the others, as they may be few and matter most.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,8 @@ import numpy as np
 
 from te2rules_spark.kernels.bits import NO_ROWS, ONE, Bins, Bits, Floats, Ints, lowest_bit, popcount
 from te2rules_spark.kernels.jit import helper
-from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT, Workspace
+from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT, Workspace, coarse_bin
+from te2rules_spark.kernels.vectors import add_to_row
 
 
 class Rows(NamedTuple):
@@ -25,49 +30,72 @@ class Rows(NamedTuple):
 
 
 @helper
-def fill_one_axis(rows: Rows, work: Workspace, axis: int) -> None:
-    """Add every selected row to one axis's histogram."""
-    selected, uncovered, weights = work.selected, rows.uncovered, rows.weights
-    column, start = rows.columns[axis], work.offsets[axis]
-    histogram, occupied = work.histogram[start:], work.occupied[start:]
-    for word in range(len(selected)):
-        left = selected[word]
-        while left:
-            bit = lowest_bit(left)
-            left &= left - ONE
-            row = np.uint64(word * 64) + bit
-            number = column[row]
-            histogram[number, GAIN] += weights[row, GAIN] * np.int64(uncovered[word] >> bit & ONE)
-            histogram[number, POSITIVES] += weights[row, POSITIVES]
-            histogram[number, SUPPORT] += weights[row, SUPPORT]
-            occupied[number] = True
+def stride_for(rows: Rows, work: Workspace, is_uncovered: int, most: int) -> int:
+    """The power of two that thins the selected rows of one kind to `most` or fewer."""
+    flip, count, stride = NO_ROWS if is_uncovered else ~NO_ROWS, 0, 1
+    for word in range(len(work.selected)):
+        count += popcount(work.selected[word] & (rows.uncovered[word] ^ flip))
+    while count > most * stride:
+        stride *= 2
+    return stride
 
 
 @helper
-def fill_axes(rows: Rows, work: Workspace, axes: Ints, glance: int) -> None:
-    """Add the selected rows to several histograms, thinned to about `glance` of each kind."""
-    selected, uncovered, weights, cells = work.selected, rows.uncovered, rows.weights, rows.cells
-    histogram, occupied, offsets = work.histogram, work.occupied, work.offsets
-    # Uncovered rows are thinned apart from the others, as they may be few and matter most.
-    for flip in (NO_ROWS, ~NO_ROWS):
-        count = 0
-        for word in range(len(selected)):
-            count += popcount(selected[word] & (uncovered[word] ^ flip))
-        stride = 1 if count <= glance else 1 + count // glance
-        for word in range(0, len(selected) if count else 0, stride):
-            left = selected[word] & (uncovered[word] ^ flip)
-            while left:
-                row = np.uint64(word * 64) + lowest_bit(left)
-                left &= left - ONE
-                gain = 0.0 if flip else stride * weights[row, GAIN]
-                positives, support = (
-                    stride * weights[row, POSITIVES],
-                    stride * weights[row, SUPPORT],
-                )
-                for position in range(len(axes)):
-                    axis = np.uint64(axes[position])
-                    slot = np.uint64(offsets[axis] + cells[row, axis])
-                    histogram[slot, GAIN] += gain
-                    histogram[slot, POSITIVES] += positives
-                    histogram[slot, SUPPORT] += support
-                    occupied[slot] = True
+def totals(rows: Rows, work: Workspace) -> tuple[float, float, float]:
+    """The gain, positives and support of the selected rows."""
+    gain = positives = support = 0.0
+    for is_uncovered in range(2):
+        stride = work.strides[is_uncovered]
+        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+            worth = _worth(rows.weights, row, is_uncovered, stride)
+            gain, positives, support = gain + worth[0], positives + worth[1], support + worth[2]
+    return gain, positives, support
+
+
+@helper
+def fill_one_axis(rows: Rows, work: Workspace, axis: int) -> None:
+    """Add the selected rows to one axis's histogram."""
+    column, histogram = rows.columns[axis], work.histogram[work.offsets[axis] :]
+    for is_uncovered in range(2):
+        stride = work.strides[is_uncovered]
+        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+            add_to_row(histogram, column[row], _worth(rows.weights, row, is_uncovered, stride))
+
+
+@helper
+def fill_axes(rows: Rows, work: Workspace, axes: Ints, shifts: Ints, glance: int) -> None:
+    """Add up to `glance` selected rows of each kind to several histograms of coarser bins."""
+    for is_uncovered in range(2):
+        stride = stride_for(rows, work, is_uncovered, glance)
+        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+            worth, cell = _worth(rows.weights, row, is_uncovered, stride), rows.cells[row]
+            for position in range(len(axes)):
+                axis = np.uint64(axes[position])
+                slot = work.offsets[axis] + coarse_bin(cell[axis], shifts[axis])
+                add_to_row(work.histogram, slot, worth)
+
+
+@helper
+def _pick(rows: Rows, work: Workspace, is_uncovered: int, stride: int) -> np.int64:
+    """List the selected rows of one kind in `work.picked`, and return their number."""
+    flip, count = NO_ROWS if is_uncovered else ~NO_ROWS, NO_ROWS
+    for word in range(0, len(work.selected), stride):
+        left = work.selected[word] & (rows.uncovered[word] ^ flip)
+        while left:
+            work.picked[count] = np.uint64(word * 64) + lowest_bit(left)
+            left &= left - ONE
+            count += ONE
+    return np.int64(count)
+
+
+@helper
+def _worth(
+    weights: Floats, row: int, is_uncovered: int, stride: int
+) -> tuple[float, float, float, float]:
+    """What a row adds to its bin: gain, positives, support, and that it is there."""
+    return (
+        is_uncovered * stride * weights[row, GAIN],
+        stride * weights[row, POSITIVES],
+        stride * weights[row, SUPPORT],
+        1.0,
+    )

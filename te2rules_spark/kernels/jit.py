@@ -24,6 +24,9 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call. Without a Python entry it compiles sooner."""
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    """Compile a function that only kernels call, and that neither makes nor returns an array.
+
+    With no Python entry and no reference counts it compiles sooner and runs faster.
+    """
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(**options)(function))

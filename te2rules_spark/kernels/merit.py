@@ -14,6 +14,8 @@ from te2rules_spark.kernels.jit import helper
 
 # What a row weighs: its worth if newly covered, and its part in a box's precision.
 GAIN, POSITIVES, SUPPORT = range(3)
+# A histogram also counts the rows in each bin.
+_ROWS = 3
 # Bounds that a box pays for whether it moves them or not.
 LOWER_PAID, UPPER_PAID = 1, 2
 
@@ -58,12 +60,22 @@ class Workspace(NamedTuple):
     passing: Bits
     selected: Bits
     histogram: Floats
-    """All zero between uses, like `occupied`."""
-    occupied: NDArray[np.bool_]
+    """Shape (bins, 4). All zero between uses."""
+    shifts: Ints
+    """Shape (2, axes): none, and those that leave each axis few bins. See `coarse_bin`."""
+    strides: Ints
+    """How far the covered rows are thinned, and the uncovered ones."""
+    picked: NDArray[np.uint32]
     open_axes: Ints
     order: Ints
     sums: Floats
     runs: Ints
+
+
+@helper
+def coarse_bin(number: int, shift: int) -> int:
+    """Merges every 2 ** shift bins, but leaves the missing one to itself."""
+    return (number + (1 << shift) - 1) >> shift
 
 
 @helper
@@ -99,7 +111,13 @@ def merit_of(
 
 @helper
 def best_side(
-    work: Workspace, axis: int, other_cost: float, goal: Goal, pressure: int, floor: float
+    work: Workspace,
+    axis: int,
+    shift: int,
+    other_cost: float,
+    goal: Goal,
+    pressure: int,
+    floor: float,
 ) -> float:
     """The merit of the best side on `axis`. If it beats `floor`, it becomes the box's side.
 
@@ -109,9 +127,10 @@ def best_side(
     start, order, sums = work.offsets[axis], work.order, work.sums
     is_categorical, witness, paid = work.is_categorical[axis], work.witness[axis], work.paid[axis]
     if witness >= 0:  # A thinned histogram may lack it.
-        work.occupied[start + witness] = True
-    has_missing = work.occupied[start + MISSING_BIN] and not is_categorical
-    count = _order_bins(work, axis, goal)
+        witness = coarse_bin(witness, shift)
+        work.histogram[start + witness, _ROWS] = 1
+    has_missing = work.histogram[start + MISSING_BIN, _ROWS] > 0 and not is_categorical
+    count = _order_bins(work, axis, shift, goal)
     held, first_now, end_now = -1, count, 0
     for position in range(count):
         if order[position] == witness:
@@ -160,27 +179,26 @@ def best_side(
 
 
 @helper
-def _order_bins(work: Workspace, axis: int, goal: Goal) -> int:
+def _order_bins(work: Workspace, axis: int, shift: int, goal: Goal) -> int:
     """List the occupied bins in `work.order`, with running totals in `work.sums`."""
     start, end = work.offsets[axis], work.offsets[axis + 1]
-    histogram, occupied = work.histogram[start:end], work.occupied[start:end]
+    histogram, last = work.histogram[start:end], coarse_bin(end - start - 1, shift)
     order, sums, is_categorical = work.order, work.sums, work.is_categorical[axis]
     count = 0
-    for number in range(0 if is_categorical else MISSING_BIN + 1, end - start):
+    for number in range(0 if is_categorical else MISSING_BIN + 1, last + 1):
         order[count] = number
-        count += occupied[number]
+        count += histogram[number, _ROWS] > 0
     if is_categorical:
         _sort_best_first(histogram, order[:count], work.witness[axis], goal, sums[:, 0])
     for part in range(3):
         sums[0, part], sums[-1, part] = 0.0, histogram[MISSING_BIN, part]
     for position in range(count):
         number = order[position]
-        occupied[number] = False
+        histogram[number, _ROWS] = 0.0
         for part in range(3):
             sums[position + 1, part] = sums[position, part] + histogram[number, part]
             histogram[number, part] = 0.0
-    occupied[MISSING_BIN] = False
-    for part in range(3):
+    for part in range(4):
         histogram[MISSING_BIN, part] = 0.0
     return count
 

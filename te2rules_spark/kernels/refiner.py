@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import Bins, Bits, Floats, all_rows, padded
+from te2rules_spark.kernels.bits import Bins, Bits, Floats, aligned, all_rows, padded
 from te2rules_spark.kernels.boxes import EVERYTHING, Box, BoxSet, from_array, intersection, to_array
 from te2rules_spark.kernels.counting import matches
 from te2rules_spark.kernels.grid import Grid
 from te2rules_spark.kernels.histograms import Rows
 from te2rules_spark.kernels.merit import LOWER_PAID, UPPER_PAID, Goal, Workspace
 from te2rules_spark.kernels.refining import Effort, refine
+
+# The axis of a new side is chosen on histograms of at most so many bins.
+_COARSE_BINS = 32
 
 
 class Refiner:
@@ -24,6 +27,7 @@ class Refiner:
         self._columns = padded(cells.T)
         axes, bins, words = len(grid.axes), grid.offsets[-1], len(self.everyone)
         widest = int(np.diff(grid.offsets).max(initial=0))
+        halvings = np.frexp(np.diff(grid.offsets) // _COARSE_BINS)[1]
         self._work = Workspace(
             offsets=grid.offsets,
             is_categorical=grid.is_categorical,
@@ -36,12 +40,15 @@ class Refiner:
             allowed=np.zeros(bins, np.bool_),
             passing=np.empty((axes, words), np.uint64),
             selected=np.empty(words, np.uint64),
-            histogram=np.zeros((bins, 3)),
-            occupied=np.zeros(bins, np.bool_),
+            histogram=aligned(bins, 4, np.float64),
+            shifts=np.outer([0, 1], np.where(grid.is_categorical, 0, halvings)),
+            strides=np.empty(2, np.int64),
+            picked=np.empty(len(cells), np.uint32),
             order=np.empty(widest + 1, np.int64),
             sums=np.empty((widest + 2, 3)),
             runs=np.empty((bins, 3), np.int64),
         )
+        self._work.histogram[:] = 0
 
     def refine(
         self,
@@ -72,7 +79,7 @@ class Refiner:
             self._work.paid[axis] = LOWER_PAID * has_lower | UPPER_PAID * has_upper
         rows = Rows(self._columns, self.cells, weights, live, uncovered)
         runs, value = refine(rows, self._work, to_array(box), goal, effort)
-        return intersection([from_array(runs), within]), value
+        return intersection([from_array(self._work.runs[:runs]), within]), value
 
     def inside(self, *boxes: Box) -> Bits:
         """Shape (boxes, words)."""

@@ -12,29 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from te2rules_spark.kernels.bits import (
-    NO_ROWS,
-    ONE,
-    Ints,
-    in_range,
-    lowest_bit,
-)
-from te2rules_spark.kernels.histograms import Rows, fill_axes, fill_one_axis
+from te2rules_spark.kernels.bits import NO_ROWS, Ints, in_range
+from te2rules_spark.kernels.histograms import Rows, fill_axes, fill_one_axis, stride_for, totals
 from te2rules_spark.kernels.jit import helper, kernel
-from te2rules_spark.kernels.merit import (
-    GAIN,
-    LAST_RESORT,
-    POSITIVES,
-    SUPPORT,
-    Goal,
-    Workspace,
-    best_side,
-    fits,
-    merit_of,
-)
+from te2rules_spark.kernels.merit import LAST_RESORT, Goal, Workspace, best_side, fits, merit_of
 
 # Not a plain 0, for which Numba would compile a function a second time.
 _FIRST_BIN: Any = np.int64(0)
+# Sums taken in another order differ in their last bits, which must not count as progress.
+_ROUNDING = 1e-9
+# Below this pressure a hasty search looks at few rows, and leaves gains under a share alone.
+_CAREFUL_PRESSURE, _HASTY_TOLERANCE = 5, 0.02
 
 
 class Effort(NamedTuple):
@@ -42,58 +30,77 @@ class Effort(NamedTuple):
     """Where the search starts: 0 to roam, `LAST_RESORT` to stay fit throughout."""
     glance: int
     """About how many rows choose the axis of a new side. All rows then place its bound."""
-    swaps: bool
+    swaps: bool = False
+    haste: int = 0
+    """If set, at most so many rows place a bound while the box is still far from fitting."""
 
 
 @kernel
-def refine(
-    rows: Rows, work: Workspace, box: Ints, goal: Goal, effort: Effort
-) -> tuple[Ints, float]:
-    """The refined box as runs, and its value: minus infinity if it could not be made to fit."""
+def refine(rows: Rows, work: Workspace, box: Ints, goal: Goal, effort: Effort) -> tuple[int, float]:
+    """How many of `work.runs` make the refined box, and its value: -inf if it does not fit."""
     _load(rows, work, box)
     pressure, merit = effort.pressure, -math.inf
+    work.strides[0] = work.strides[1] = len(rows.cells)
+    _sharpen(rows, work, effort.haste or len(rows.cells))
     # Tuning a side is also what prices it, so the first round takes whatever it finds.
     for axis in range(len(work.active)):
         if work.active[axis]:
             _retune(rows, work, axis, goal, pressure, merit)
     while True:
-        merit = _measure(rows, work, goal, pressure)[0]
+        focus, tolerance = len(rows.cells), _ROUNDING
+        if effort.haste and pressure < _CAREFUL_PRESSURE:
+            focus, tolerance = effort.haste, _HASTY_TOLERANCE
         glance = len(rows.cells) if pressure == LAST_RESORT else effort.glance
+        _sharpen(rows, work, focus)
+        merit = _measure(rows, work, goal, pressure)[0]
         while True:
-            before = _settle(rows, work, goal, pressure, merit)
+            before = _settle(rows, work, goal, pressure, merit, tolerance)
             merit = _extend(rows, work, goal, pressure, before, glance, len(work.active))
-            if (
-                effort.swaps
-                and pressure == effort.pressure
-                and not _is_clearly_above(merit, before)
-            ):
+            may_swap = effort.swaps and pressure == effort.pressure
+            if may_swap and not _has_gained(merit, before, _ROUNDING):
                 merit = _swap(rows, work, goal, pressure, merit, glance)
-            if not _is_clearly_above(merit, before):
+            if not _has_gained(merit, before, _ROUNDING):
                 break
+            if _sharpen(rows, work, focus):
+                merit = _measure(rows, work, goal, pressure)[0]
         merit, is_fit = _measure(rows, work, goal, pressure)
-        if is_fit or pressure == LAST_RESORT:
-            return _runs(work), merit if is_fit else -math.inf
+        is_exact = work.strides[0] == work.strides[1] == 1
+        if (is_fit and is_exact) or pressure == LAST_RESORT:
+            return _list_runs(work), merit if is_fit else -math.inf
         pressure = min(pressure + 1 + (pressure > 2), LAST_RESORT)
 
 
 @helper
-def _settle(rows: Rows, work: Workspace, goal: Goal, pressure: int, merit: float) -> float:
+def _sharpen(rows: Rows, work: Workspace, focus: int) -> bool:
+    """Thin the rows less if the box has shrunk. Never more, or the search might not end."""
+    _select(rows, work, len(work.active))
+    has_changed = False
+    for kind in range(2):
+        stride = stride_for(rows, work, kind, focus)
+        if stride < work.strides[kind]:
+            work.strides[kind], has_changed = stride, True
+    return has_changed
+
+
+@helper
+def _settle(
+    rows: Rows, work: Workspace, goal: Goal, pressure: int, merit: float, tolerance: float
+) -> float:
     """Tune the sides in turn, until none has gained since the last one that did."""
     axes = len(work.active)
     step, end = 0, axes
     while step < end:
         if work.active[step % axes]:
             before, merit = merit, _retune(rows, work, step % axes, goal, pressure, merit)
-            if _is_clearly_above(merit, before):
+            if _has_gained(merit, before, tolerance):
                 end = step + axes + 1  # This side too: only one of its ends has moved.
         step += 1
     return merit
 
 
 @helper
-def _is_clearly_above(merit: float, before: float) -> bool:
-    # Sums taken in another order differ in their last bits, which must not count as progress.
-    return merit > before and merit - before > 1e-9 * abs(merit)
+def _has_gained(merit: float, before: float, tolerance: float) -> bool:
+    return merit > before and merit - before > tolerance * abs(merit)
 
 
 @helper
@@ -103,7 +110,7 @@ def _retune(
     """Give `axis` its best side, or none, if that beats `floor`. Returns the box's merit."""
     other_cost = _select(rows, work, axis)
     fill_one_axis(rows, work, axis)
-    merit = best_side(work, axis, other_cost, goal, pressure, floor)
+    merit = best_side(work, axis, work.shifts[0, axis], other_cost, goal, pressure, floor)
     if merit > floor and work.active[axis]:
         _mark_passing(rows, work, axis)
     return max(merit, floor)
@@ -123,10 +130,11 @@ def _extend(
         work.open_axes[count] = axis
         count += has_room and is_wanted and not work.active[axis] and axis != barred
     cost = _select(rows, work, len(work.active))
-    fill_axes(rows, work, work.open_axes[:count], glance)
+    shifts = work.shifts[int(pressure < LAST_RESORT)]
+    fill_axes(rows, work, work.open_axes[:count], shifts, glance)
     best, best_merit = -1, -math.inf
     for axis in work.open_axes[:count]:
-        promise = best_side(work, axis, cost, goal, pressure, math.inf)
+        promise = best_side(work, axis, shifts[axis], cost, goal, pressure, math.inf)
         if promise > best_merit:
             best, best_merit = axis, promise
     return merit if best < 0 else _retune(rows, work, best, goal, pressure, merit)
@@ -165,16 +173,7 @@ def _select(rows: Rows, work: Workspace, without: int) -> float:
 def _measure(rows: Rows, work: Workspace, goal: Goal, pressure: int) -> tuple[float, bool]:
     """The box's merit, and whether it fits."""
     cost = _select(rows, work, len(work.active))
-    gain = positives = support = 0.0
-    for word in range(len(work.selected)):
-        left = work.selected[word]
-        while left:
-            bit = lowest_bit(left)
-            left &= left - ONE
-            row = np.uint64(word * 64) + bit
-            gain += rows.weights[row, GAIN] * (rows.uncovered[word] >> bit & ONE)
-            positives += rows.weights[row, POSITIVES]
-            support += rows.weights[row, SUPPORT]
+    gain, positives, support = totals(rows, work)
     return merit_of(gain, positives, support, cost, goal, pressure), fits(positives, support, goal)
 
 
@@ -221,7 +220,7 @@ def _mark_passing(rows: Rows, work: Workspace, axis: int) -> None:
 
 
 @helper
-def _runs(work: Workspace) -> Ints:
+def _list_runs(work: Workspace) -> int:
     runs, count = work.runs, 0
     for axis in range(len(work.active)):
         if work.active[axis]:
@@ -230,4 +229,4 @@ def _runs(work: Workspace) -> Ints:
                 runs[count, 0], runs[count, 1], runs[count, 2] = axis, low, high
                 count += 1
                 low, high = _next_run(work, axis, high + 1)
-    return runs[:count]
+    return count

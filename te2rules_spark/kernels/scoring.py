@@ -17,6 +17,8 @@ from te2rules_spark.kernels.counting import fill_sides
 from te2rules_spark.kernels.forest import AXIS, CROWN_LEVELS, HIGH, LEFT, LOW, TABLE, Crowns, Forest
 from te2rules_spark.kernels.jit import helper, kernel
 
+_Places = NDArray[np.uint32]
+
 _WORDS = 32
 # Byte i of entry b is bit i of b.
 _BITS_AS_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
@@ -45,7 +47,7 @@ def _add_leaves(
     reached = np.empty((2 << CROWN_LEVELS, words), np.uint64)
     turns = np.empty((CROWN_LEVELS, words), np.uint64)
     routes, at = np.empty(8 * words, np.uint64), np.empty(len(totals), np.uint32)
-    route_of = routes.view(np.uint8)
+    moving, route_of = np.empty_like(at), routes.view(np.uint8)
     for tree in range(len(forest.roots)):
         depth, exits = forest.depths[tree], forest.crowns.exits[tree]
         _pass_crown(forest.crowns, tree, tests, reached, turns)
@@ -53,7 +55,7 @@ def _add_leaves(
         for row in range(len(at)):
             at[row] = exits[route_of[row]]
         if depth > CROWN_LEVELS:
-            _walk(forest.nodes, forest.tables, cells, at)
+            _walk(forest.nodes, forest.tables, cells, at, moving)
         for part in range(values.shape[1]):
             output = np.uint64(forest.first_outputs[tree] + part)
             for row in range(len(at)):
@@ -91,10 +93,10 @@ def _spell_routes(turns: Bits, routes: Bits) -> None:
 
 @helper
 def _walk(
-    nodes: NDArray[np.uint32], tables: NDArray[np.bool_], cells: Bins, at: NDArray[np.uint32]
+    nodes: _Places, tables: NDArray[np.bool_], cells: Bins, at: _Places, moving: _Places
 ) -> None:
     """Take each row on to its leaf: a level at a time, so that no step waits for another."""
-    moving, count = np.empty_like(at), len(at)
+    count = len(at)
     for row in range(count):
         moving[row] = row
     while count:
@@ -109,7 +111,7 @@ def _walk(
 
 
 @helper
-def _child(nodes: NDArray[np.uint32], tables: NDArray[np.bool_], node: Any, value: Any) -> Any:
+def _child(nodes: _Places, tables: NDArray[np.bool_], node: Any, value: Any) -> Any:
     low, table = nodes[node, LOW], nodes[node, TABLE]
     is_in_range = np.uint32(value - low) <= np.uint32(nodes[node, HIGH] - low)
     goes_left = is_in_range | tables[np.uint64(table + value * (table > 0))]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from te2rules_spark.engines.engine import Batches
-from te2rules_spark.kernels.bits import Bins, blank_columns
+from te2rules_spark.kernels.bits import Bins, Ints, blank_columns
 from te2rules_spark.kernels.grid import Grid
 
 
@@ -83,6 +83,13 @@ def _unpack_bins(packed: pa.Buffer, rows: int, grid: Grid) -> Bins:
     skipped = wide * rows * grid.dtype.itemsize
     columns[is_narrow, :rows] = np.frombuffer(packed, np.uint8)[skipped:].reshape(narrow, rows)
     return columns
+
+
+def as_binary(cells: Bins, starts: Ints) -> pa.Array:
+    """The rows from each start to the next as one value, without a copy."""
+    offsets = (starts * cells.shape[1] * cells.itemsize).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(cells.ravel())]
+    return pa.Array.from_buffers(pa.binary(), len(starts) - 1, buffers)
 
 
 def to_ipc(table: pa.Table) -> bytes:

@@ -37,8 +37,8 @@ _LOYALTY = 2.0
 _RETREATS = (0.0, 0.15, 0.35, 0.6, 1.0)
 
 _ROUGH_PRECISION, _ROUGH_TAX = 0.7, 0.02
-_ROAM = Effort(pressure=0, glance=1024, swaps=False)
-_SETTLE = Effort(pressure=3, glance=4096, swaps=False)
+_ROAM = Effort(pressure=0, glance=1024)
+_SETTLE = Effort(pressure=3, glance=4096)
 _POLISH = _SETTLE._replace(swaps=True)
 
 

@@ -12,16 +12,10 @@ from numpy.typing import NDArray
 from te2rules_spark.engines.engine import Batches
 from te2rules_spark.kernels.bits import Bits, Floats, Ints, all_rows, to_bits
 from te2rules_spark.kernels.boxes import BoxSet, Conjunctions
-from te2rules_spark.kernels.counting import (
-    count_sets,
-    first_matches,
-    matches,
-    stretches,
-    tally_sets,
-)
+from te2rules_spark.kernels.counting import count_sets, first_matches, matches, tally
 from te2rules_spark.kernels.grid import Grid
 from te2rules_spark.kernels.hashing import row_hashes
-from te2rules_spark.mining.blocks import CONTRADICTED, Block, Role, unpack_blocks
+from te2rules_spark.mining.blocks import CONTRADICTED, Block, Role, as_binary, unpack_blocks
 from te2rules_spark.mining.census import Census
 
 COUNTS = pa.schema([("key", pa.int64()), ("count", pa.int64())])
@@ -68,9 +62,7 @@ def sample_task(
         rows = np.flatnonzero(is_drawn & selection.of(block) if selection else is_drawn)
         keys = np.empty((len(rows), 2 + len(grid.axes)), grid.dtype)
         keys[:, 0], keys[:, 1], keys[:, 2:] = block.role, block.levels[rows], block.columns.T[rows]
-        ends = np.arange(len(rows) + 1, dtype=np.int32) * keys.shape[1] * keys.itemsize
-        buffers = [None, pa.py_buffer(ends), pa.py_buffer(keys.ravel())]
-        distinct = pa.Array.from_buffers(pa.binary(), len(rows), buffers).value_counts()
+        distinct = as_binary(keys, np.arange(len(rows) + 1)).value_counts()
         yield pa.RecordBatch.from_arrays(distinct.flatten(), schema=SAMPLED)
 
 
@@ -79,9 +71,7 @@ def tally_task(batches: Batches, grid: Grid, boxes: BoxSet) -> Batches:
     counts = np.zeros((2, 2 * boxes.size + len(boxes.boxes.members)), np.int64)
     for block in unpack_blocks(batches, grid):
         side = counts[int(block.role not in (Role.OTHER, Role.HELD_OTHER))]
-        support, added, near = np.split(side, [boxes.size, 2 * boxes.size])
-        for _, present, sides in stretches(block.columns, block.rows, boxes):
-            tally_sets(sides, boxes.boxes, present, support, added, near)
+        tally(block.columns, block.rows, boxes, *np.split(side, [boxes.size, 2 * boxes.size]))
     yield _counts(counts.ravel())
 
 

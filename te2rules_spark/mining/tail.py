@@ -35,7 +35,7 @@ _WITNESSES = 64
 _REGIONS_PER_WAVE = 4_000
 _SHORTENING_PASSES = 2
 _BOXES_PER_USE = 100
-_EFFORT = Effort(pressure=0, glance=2048, swaps=False)
+_EFFORT = Effort(pressure=0, glance=2048, haste=4096)
 
 # Beside open rows, a box is valued for its flagged rows and taxed per bound. That draws a
 # region towards where the model flags, and makes a rule broad and short enough to read.

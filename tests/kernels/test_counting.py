@@ -3,7 +3,7 @@ import pytest
 
 from te2rules_spark.kernels.bits import all_rows, padded, to_mask
 from te2rules_spark.kernels.boxes import BoxSet, runs_of
-from te2rules_spark.kernels.counting import first_matches, matches, stretches, tally_sets
+from te2rules_spark.kernels.counting import all_matches, first_matches, matches, stretches, tally
 from te2rules_spark.kernels.cover import greedy_cover
 
 BINS = 7
@@ -31,11 +31,11 @@ def test_counts_equal_plain_masks(rows, dtype):
     first = np.where(inside.any(axis=0), inside.argmax(axis=0), -1)
     assert np.array_equal([to_mask(bits, rows) for bits in matches(columns, rows, boxes)], inside)
     assert np.array_equal(first_matches(columns, rows, boxes), first)
+    assert np.array_equal(all_matches(columns, rows, boxes), np.nonzero(inside))
 
     support, added = np.zeros((2, boxes.size), np.int64)
     near = np.zeros(len(boxes.boxes.members), np.int64)
-    for _, present, sides in stretches(columns, rows, boxes):
-        tally_sets(sides, boxes.boxes, present, support, added, near)
+    tally(columns, rows, boxes, support, added, near)
     assert np.array_equal(support, inside.sum(axis=1))
     assert np.array_equal(added, np.bincount(first + 1, minlength=boxes.size + 1)[1:])
     alone = [(~sides & ((~sides).sum(axis=0) == 1)).sum(axis=1) for sides in passing]
