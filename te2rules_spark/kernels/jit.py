@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +27,12 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and that neither makes nor returns an array.
 
-    With no Python entry and no reference counts it compiles sooner and runs faster.
+    It runs faster with no reference counts. Unlike `njit`, `register_jitable` does not compile
+    it again for each constant that it is called with.
     """
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a step as part of its one caller. Apart, all that it calls would be linked twice."""
+    return cast(Function, numba.njit(inline="always")(function))

@@ -8,17 +8,13 @@ precision, and raises the pressure until the box fits its goal.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from te2rules_spark.kernels.bits import NO_ROWS, Ints, in_range
 from te2rules_spark.kernels.histograms import Rows, fill_axes, fill_one_axis, stride_for, totals
-from te2rules_spark.kernels.jit import helper, kernel
+from te2rules_spark.kernels.jit import helper, inlined, kernel
 from te2rules_spark.kernels.merit import LAST_RESORT, Goal, Workspace, best_side, fits, merit_of
 
-# Not a plain 0, for which Numba would compile a function a second time.
-_FIRST_BIN: Any = np.int64(0)
 # Sums taken in another order differ in their last bits, which must not count as progress.
 _ROUNDING = 1e-9
 # Below this pressure a hasty search looks at few rows, and leaves gains under a share alone.
@@ -82,7 +78,7 @@ def _sharpen(rows: Rows, work: Workspace, focus: int) -> bool:
     return has_changed
 
 
-@helper
+@inlined
 def _settle(
     rows: Rows, work: Workspace, goal: Goal, pressure: int, merit: float, tolerance: float
 ) -> float:
@@ -140,7 +136,7 @@ def _extend(
     return merit if best < 0 else _retune(rows, work, best, goal, pressure, merit)
 
 
-@helper
+@inlined
 def _swap(
     rows: Rows, work: Workspace, goal: Goal, pressure: int, merit: float, glance: int
 ) -> float:
@@ -212,7 +208,7 @@ def _mark_passing(rows: Rows, work: Workspace, axis: int) -> None:
     passing, columns = work.passing[axis], rows.columns
     for word in range(len(passing)):
         passing[word] = NO_ROWS
-    low, high = _next_run(work, axis, _FIRST_BIN)
+    low, high = _next_run(work, axis, 0)
     while low <= high:
         for word in range(len(passing)):
             passing[word] |= in_range(columns, axis, word, low, high)
@@ -224,7 +220,7 @@ def _list_runs(work: Workspace) -> int:
     runs, count = work.runs, 0
     for axis in range(len(work.active)):
         if work.active[axis]:
-            low, high = _next_run(work, axis, _FIRST_BIN)
+            low, high = _next_run(work, axis, 0)
             while low <= high:
                 runs[count, 0], runs[count, 1], runs[count, 2] = axis, low, high
                 count += 1

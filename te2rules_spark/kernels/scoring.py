@@ -122,7 +122,7 @@ def _child(nodes: _Places, tables: NDArray[np.bool_], node: Any, value: Any) -> 
 def path_nodes(forest: Forest, row: Bins) -> Ints:
     """The nodes that one row passes, tree by tree from the top, roots left out."""
     nodes, count = forest.nodes, 0
-    path = np.empty(forest.depths.sum(), np.int64)
+    path = np.empty(len(nodes), np.int64)
     for root in forest.roots:
         node = np.uint32(root)
         while nodes[node, LEFT] != node:

@@ -24,8 +24,8 @@ from te2rules_spark.mining.search import Search
 
 # Children are ranked on so many rows of each kind, which keeps the broadcast small.
 _RANKING_ROWS = 8_192
-# A stage is a Spark job. The last few candidates are not worth one: refinement finishes them.
-_WORTH_A_STAGE = 0.5
+# Each stage costs two Spark jobs. Refinement makes as much of three stages as it does of ten.
+_STAGES = 3
 
 _PATHS = pa.schema([("witness", pa.int32()), ("node", pa.int32())])
 _CHILDREN = pa.schema([("candidate", pa.int32()), ("node", pa.int32()), ("gain", pa.float64())])
@@ -69,7 +69,7 @@ def grow(
         ranking = engine.share((forest, *_thinned(cells, weights)))
         everyone = engine.table(pa.table({"witness": np.arange(len(witnesses), dtype=np.int32)}))
         paths = engine.keep(engine.map(everyone, _paths_task, _PATHS, engine.share(node_paths)))
-        while len(growing) > _WORTH_A_STAGE * len(witnesses) and not search.is_out_of_time():
+        while growing and len(growth.pairs) < _STAGES and not search.is_out_of_time():
             started = search.progress.now()
             numbers = np.array([growing, range(len(growing))], np.int32)
             frontier = pa.table(list(numbers), names=["witness", "candidate"])
