@@ -12,6 +12,7 @@ from benchmarks.common import Folders, in_new_process
 SECTIONS = (
     "exactness",
     "lists",
+    "other_lists",
     "surrogates",
     "paper",
     "spark_tree",

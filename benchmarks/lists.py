@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -32,6 +33,14 @@ CASES = {
 _SLOW_SECONDS = 15
 
 
+class Case(NamedTuple):
+    model: Any
+    train: pd.DataFrame
+    test: pd.DataFrame
+    stages: int | None
+    """Those that te2rules is given."""
+
+
 def ours(model: Any, train: Any, test: Any, repeats: int = 1, **settings: Any) -> peers.Outcome:
     """With the median CPU time of `repeats` runs, over all threads."""
     seconds = []
@@ -45,32 +54,36 @@ def ours(model: Any, train: Any, test: Any, repeats: int = 1, **settings: Any) -
 
 
 def run(folders: Folders) -> None:
-    cases = {name: _case(folders, name, share) for name, (share, _) in CASES.items()}
+    cases = {name: _case(folders, name, *how) for name, how in CASES.items()}
+    _largest(folders, compare(cases))
+
+
+def compare(cases: dict[str, Case]) -> dict[str, peers.Outcome | None]:
+    """Show the cases side by side, and return what te2rules made of each."""
     with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
-        jobs = {name: pool.submit(peers.te2rules, *cases[name], CASES[name][1]) for name in CASES}
+        jobs = {name: pool.submit(peers.te2rules, *case) for name, case in cases.items()}
     rivals = {name: job.result() for name, job in jobs.items()}
     rows = []
-    for name in sorted(CASES, key=lambda name: (name[0], *map(int, name.split("_")[1:]))):
-        (path, train, test), theirs = cases[name], rivals[name]
+    for name in sorted(cases, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(3), name)):
+        (model, train, test, _), theirs = cases[name], rivals[name]
         if theirs is None:
             print(f"te2rules did not finish {name} in {peers.TIME_LIMIT} s.")
             continue
-        model, rows_of = load_classifier(path), [train.to_numpy(float), test.to_numpy(float)]
-        flags = [model.predict(part) for part in rows_of]
-        tree = peers.cart(rows_of[0], flags[0], rows_of[1], flags[1], theirs.rules)
-        mine = ours(path, train, test, repeats=3, max_rules=theirs.rules)
+        tree = peers.cart(train, model.predict(train), test, model.predict(test), theirs.rules)
+        mine = ours(model, train, test, repeats=3, max_rules=theirs.rules)
         row: dict[str, Any] = {"model": name, "rows": len(train)}
         for field in peers.Outcome._fields:
             row |= {field: getattr(mine, field), f"te2rules {field}": getattr(theirs, field)}
         rows.append(row | {"times faster": theirs.seconds / mine.seconds, "CART off": tree.off})
     show(rows)
     _summarise(pd.DataFrame(rows))
-    _largest(folders, rivals)
+    return rivals
 
 
-def _case(folders: Folders, name: str, share: float) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
-    train = folders.features(name, "train")
-    return folders.model(name), train[: int(share * len(train))], folders.features(name, "test")
+def _case(folders: Folders, name: str, share: float = 1, stages: int | None = None) -> Case:
+    train, test = folders.features(name, "train"), folders.features(name, "test")
+    model = load_classifier(folders.model(name))
+    return Case(model, train[: int(share * len(train))], test, stages)
 
 
 def _summarise(table: pd.DataFrame) -> None:
@@ -101,7 +114,8 @@ def _largest(folders: Folders, rivals: dict[str, peers.Outcome | None]) -> None:
     ]
     rows = []
     for name, settings, beside in runs:
-        mine, theirs = ours(*_case(folders, name, 1), repeats=3, **settings), rivals[beside]
+        model, train, test, _ = _case(folders, name)
+        mine, theirs = ours(model, train, test, repeats=3, **settings), rivals[beside]
         faster = (theirs.seconds if theirs else peers.TIME_LIMIT) / mine.seconds
         row = {"model": name, "method": settings.get("method", "guided"), **mine._asdict()}
         rows.append(row | {"beside te2rules on": beside, "times faster": faster})

@@ -5,14 +5,11 @@ from __future__ import annotations
 import logging
 import signal
 import time
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
-
-from benchmarks.common import load_classifier
 
 TIME_LIMIT = 420
 
@@ -34,7 +31,7 @@ def judged(rules: int, conditions: int, matched: Any, flagged: Any, seconds: flo
 
 
 def te2rules(
-    path: Path, train: pd.DataFrame, test: pd.DataFrame, stages: int | None
+    model: Any, train: pd.DataFrame, test: pd.DataFrame, stages: int | None
 ) -> Outcome | None:
     """None if it needs more than the time limit."""
     from te2rules.explainer import ModelExplainer
@@ -43,8 +40,8 @@ def te2rules(
         raise TimeoutError
 
     logging.disable()
-    model, rows, held = load_classifier(path), train.to_numpy(float), test.to_numpy(float)
-    flags, names = model.predict(rows), [f"f{number}" for number in range(rows.shape[1])]
+    rows, held = train.to_numpy(float), test.to_numpy(float)
+    flags, names = model.predict(train), [f"f{number}" for number in range(rows.shape[1])]
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(TIME_LIMIT)
     try:
@@ -57,7 +54,7 @@ def te2rules(
     finally:
         signal.alarm(0)
     conditions = sum(rule.count("&") + 1 for rule in rules)
-    return judged(len(rules), conditions, explainer.predict(held), model.predict(held), seconds)
+    return judged(len(rules), conditions, explainer.predict(held), model.predict(test), seconds)
 
 
 def cart(train: Any, flags: Any, test: Any, flagged: Any, most: int) -> Outcome:

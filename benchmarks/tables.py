@@ -41,13 +41,13 @@ def model_file(folders: Folders, kind: str, trees: int = 300, columns: int = 40)
 def _write_table(files: list[Path], kind: str, columns: int, night: int) -> None:
     for part, file in enumerate(files):
         if not file.exists():
-            rows = _make(kind, ROWS_PER_FILE, columns, 1 + night, part * ROWS_PER_FILE)
+            rows = made_up(kind, ROWS_PER_FILE, columns, 1 + night, part * ROWS_PER_FILE)
             rows.drop(columns="label").to_parquet(file.with_suffix(".part"), index=False)
             file.with_suffix(".part").rename(file)
 
 
 def _write_model(file: Path, kind: str, trees: int, columns: int) -> None:
-    history = _make(kind, _TRAINING_ROWS * 40 // columns, columns, 0, 0)
+    history = made_up(kind, _TRAINING_ROWS * 40 // columns, columns, 0, 0)
     if kind == "demo":
         model = train_model(history, trees, 6)
     else:
@@ -56,7 +56,7 @@ def _write_model(file: Path, kind: str, trees: int, columns: int) -> None:
     model.save_model(file)
 
 
-def _make(kind: str, rows: int, columns: int, seed: int, start: int) -> pd.DataFrame:
+def made_up(kind: str, rows: int, columns: int = 40, seed: int = 0, start: int = 0) -> pd.DataFrame:
     if kind == "demo":
         return make_accounts(rows, seed, start)
     random = np.random.default_rng([seed, start])
