@@ -15,6 +15,8 @@ _ENOUGH_ROWS = 20_000
 _MADE_ROWS = 200_000
 _MOST_CELLS = 40_000_000
 _KEPT_SHARE = 0.25
+# The share of its axes that an imitation takes from its second parent, and then from its third.
+_FURTHER_PARENTS = (0.5, 0.25)
 # Crossed rows are less like tomorrow's than real ones are.
 _REAL_ROW_WORTH = 3
 _SURVEYED_ROWS = 4_096
@@ -38,30 +40,50 @@ def with_imitations(search: Search, real: Sample) -> Sample:
 
 
 def _imitations(search: Search, real: Sample, count: int) -> Sample:
-    """Cross `count` pairs of real rows, and keep a share of them, most near the boundary."""
-    random, population = search.random, search.population
-    steps = (np.arange(count) + 0.5) * real.weights.sum() / count
-    parents = np.searchsorted(np.cumsum(real.weights), steps)
-    patterns = _crossing_patterns(real.cells[:_SURVEYED_ROWS], random)
-    cells, others = real.cells[parents], real.cells[random.permutation(parents)]
-    cells ^= (cells ^ others) * np.resize(patterns, cells.shape)
-    _, flagged, gap = population.decision.apply(margins(population.forest, padded(cells.T), count))
+    """Cross real rows `count` times, and keep a share of the results, most near the boundary.
 
-    rates = np.empty(count)
+    Parents near the boundary are drawn more often, or a model that flags few rows would flag
+    too few imitations to shape a rule.
+    """
+    random = search.random
+    _, appeals = _scored(search, real.cells, real.weights)
+    running = np.cumsum(real.weights * appeals)
+    parents = np.searchsorted(running, (np.arange(count) + 0.5) * running[-1] / count)
+    groups = _one_hot_groups(real.cells[:_SURVEYED_ROWS])
+    ties = _ties(real.cells[:_SURVEYED_ROWS], groups)
+    cells, lineage = real.cells[parents], appeals[parents]
+    for share in _FURTHER_PARENTS:
+        others, patterns = random.permutation(parents), _crossing_patterns(ties, share, random)
+        cells ^= (cells ^ real.cells[others]) * np.resize(patterns[:, groups], cells.shape)
+        lineage *= appeals[others]
+    # Crossing makes flags rarer than they are. Weighting back by the mean parent offsets that.
+    weights = lineage ** (-1 / (1 + len(_FURTHER_PARENTS)))
+    weights *= count / weights.sum()
+
+    flagged, appeals = _scored(search, cells, weights)
+    rates = np.minimum(weights * appeals * _KEPT_SHARE * count / (weights * appeals).sum(), 1)
+    rows = random.permutation(np.flatnonzero(random.random(count) < rates))
+    return Sample(cells[rows], flagged[rows], weights[rows] / rates[rows], is_whole=False)
+
+
+def _scored(search: Search, cells: Bins, weights: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    """The model's flags, and how worth drawing each row is."""
+    population = search.population
+    totals = margins(population.forest, padded(cells.T), len(cells))
+    _, flagged, gap = population.decision.apply(totals)
+    appeals, rarer = np.empty(len(cells)), min(weights[flagged].sum(), weights[~flagged].sum())
     for kind in (flagged, ~flagged):
         rows = np.flatnonzero(kind)
-        nearest_first = rows[np.argsort(gap[rows].astype(np.float32), kind="stable")]
-        rates[nearest_first] = appeal(np.arange(len(rows)), opposite=count - len(rows))
-    rates = np.minimum(rates * _KEPT_SHARE * count / rates.sum(), 1)
-    rows = random.permutation(np.flatnonzero(random.random(count) < rates))
-    return Sample(cells[rows], flagged[rows], 1 / rates[rows], is_whole=False)
+        rows = rows[np.argsort(gap[rows].astype(np.float32), kind="stable")]
+        appeals[rows] = appeal(np.cumsum(weights[rows]), opposite=rarer)
+    return flagged, appeals
 
 
-def _crossing_patterns(cells: Bins, random: np.random.Generator) -> NDArray[np.bool_]:
-    """Which axes come from the second row. Axes that vary together tend to stay together."""
-    groups = _one_hot_groups(cells)
-    ties = _ties(cells, groups)
-    patterns = random.random((len(ties), _PATTERNS)) < 0.5
+def _crossing_patterns(
+    ties: Floats, share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Which groups of axes come from a further parent. Tied groups tend to stay together."""
+    patterns = random.random((len(ties), _PATTERNS)) < share
     # Prim's algorithm: each group follows the placed group to which it is most tied.
     is_placed = np.arange(len(ties)) == 0
     leader = np.zeros(len(ties), np.int64)
@@ -72,7 +94,7 @@ def _crossing_patterns(cells: Bins, random: np.random.Generator) -> NDArray[np.b
         patterns[group, follows] = patterns[leader[group], follows]
         is_placed[group] = True
         leader[ties[group] > strength] = group
-    return np.ascontiguousarray(patterns[groups].T)
+    return patterns.T
 
 
 def _ties(cells: Bins, groups: Ints) -> Floats:

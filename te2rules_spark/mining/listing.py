@@ -25,7 +25,7 @@ from te2rules_spark.mining.search import Search
 
 # What a false match costs in each round, with a flagged row worth 1. Early caution makes pure
 # rules that later rounds widen. The last leans to covering flagged rows, which users look for.
-_CAUTIONS = (3.0, 1.5, 0.7)
+_CAUTIONS = (3.0, 1.5, 0.8)
 # The price of a bound, as a share of the flagged rows. More rows can vouch for finer gains.
 _HIGHEST_PRICE = 2.5e-4
 _PRICE_IN_STANDARD_ERRORS = 0.02

@@ -178,7 +178,7 @@ class Population:
             return engine.sum(engine.map(self.blocks(roles), task, schema, *shared), "key", "count")
 
 
-def appeal(nearer: NDArray[Any], opposite: int) -> Floats:
+def appeal(nearer: NDArray[Any], opposite: float) -> Floats:
     """How worth drawing a row is, if so many of its kind are `nearer` to flipping.
 
     Rules end where the two kinds meet, and the number of the `opposite` kind sets how far
