@@ -58,7 +58,17 @@ def mine_guided(search: Search, pinned: Sequence[Box]) -> tuple[list[Box], list[
     with progress.phase("cover"):
         stages = _stages(search, growth, qualified, rules, progress.now() - started)
         rows = working.only_flagged() if len(rules) <= most else None
-        return cover(population, Solutions.of(rules), settings.max_rules, rows=rows), stages
+        return _in_order(search, rules, pinned, rows), stages
+
+
+def _in_order(
+    search: Search, rules: list[Box], pinned: Container[Box], rows: Sample | None
+) -> list[Box]:
+    """Previous rules go first, or new ones would take their rows and leave them nothing to add."""
+    population, most = search.population, search.settings.max_rules
+    kept = cover(population, Solutions.of([box for box in rules if box in pinned]), most, rows=rows)
+    new = Solutions.of([box for box in rules if box not in pinned])
+    return kept + cover(population, new, most and most - len(kept), kept, None if kept else rows)
 
 
 def _qualified(search: Search, boxes: list[Box]) -> dict[Box, bool]:
