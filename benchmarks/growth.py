@@ -11,16 +11,18 @@ from benchmarks.tables import model_file, table_files
 from benchmarks.watch import watched
 from te2rules_spark import RuleMiner
 
-# Table, rows, trees and columns, by the number of cores. `jobs` has ten million rows.
+# Table, rows, trees and columns, by the number of cores.
 _CASES = {
     2: [
-        ("demo", 1_000_000, 100, 40),
         ("demo", 1_000_000, 300, 40),
-        ("demo", 1_000_000, 1_000, 40),
-        ("smooth", 500_000, 300, 40),
-        ("smooth", 500_000, 300, 400),
+        ("demo", 3_000_000, 300, 40),
+        ("demo", 10_000_000, 300, 40),
+        ("demo", 3_000_000, 100, 40),
+        ("demo", 3_000_000, 1_000, 40),
+        ("smooth", 1_000_000, 300, 40),
+        ("smooth", 1_000_000, 300, 400),
     ],
-    1: [("demo", 1_000_000, 300, 40)],
+    1: [("demo", 3_000_000, 300, 40)],
 }
 
 

@@ -13,9 +13,8 @@ from te2rules_spark.kernels.boxes import BoxSet
 from te2rules_spark.kernels.grid import Grid
 from te2rules_spark.rules.book import CountedRule
 from te2rules_spark.rules.column import Columns
-from te2rules_spark.rules.rule import Condition
-from te2rules_spark.rules.sql import rule_sql
-from te2rules_spark.rules.text import condition_text, rule_text
+from te2rules_spark.rules.sql import condition_sql, joined_sql
+from te2rules_spark.rules.text import condition_text, joined_text
 
 
 def build_catalogue(
@@ -27,21 +26,22 @@ def build_catalogue(
     counted_here: bool,
     all_matches: bool,
 ) -> Catalogue:
-    @cache
-    def text_of(condition: Condition) -> str:
-        return condition_text(condition, columns[condition.feature])
+    # A long tail uses each condition many times.
+    text_of = cache(lambda condition: condition_text(condition, columns[condition.feature]))
+    sql_of = cache(lambda condition: condition_sql(condition, columns[condition.feature]))
 
     records, boxes, conditions = [], [], []
     for position, counted in enumerate([*listed, *tail]):
         rule, sides = counted.rule, grid.box(counted.rule)
         boxes.append(tuple(sides[n] for n in counted.telling))
-        conditions += [text_of(rule.conditions[n]) for n in counted.telling]
+        texts = list(map(text_of, rule.conditions))
+        conditions += [texts[n] for n in counted.telling]
         records.append(
             {
                 "status": "list" if position < len(listed) else "tail",
                 "rule_id": rule.id,
-                "rule_text": rule_text(rule, columns),
-                "rule_sql": rule_sql(rule, columns),
+                "rule_text": joined_text(rule, texts),
+                "rule_sql": joined_sql(map(sql_of, rule.conditions)),
                 "support": counted.counts.support,
                 "positives": counted.counts.positives,
                 "precision": counted.counts.precision,

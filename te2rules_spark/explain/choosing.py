@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.mining.blocks import Role
-from te2rules_spark.mining.bookkeeping import columns_of, count_rules, fidelity_of, rule_of
+from te2rules_spark.mining.bookkeeping import (
+    columns_of,
+    count_rules,
+    counted_rules,
+    fidelity_of,
+    rule_of,
+)
 from te2rules_spark.mining.population import Population
 from te2rules_spark.mining.search import Search
 from te2rules_spark.mining.tail import mine_tail
@@ -46,14 +53,11 @@ def choose_rules(
     earlier: Sequence[CountedRule] = ()
     if counted_here:
         with progress.phase("count"):
-            known = [*book.rules, *(previous.rules if previous else ())]
-            mined = {counted.rule: counted.mined for counted in reversed(known)}
-            recounted = count_rules(population, [counted.rule for counted in known], mined)
-        rules, earlier = recounted[: len(book.rules)], recounted[len(book.rules) :]
+            rules, earlier = _recounted(search, book.rules, previous.rules if previous else ())
         fidelity = fidelity_of(population, rules)
         listed = replace(listed, rules=rules, fidelity=fidelity, evaluated_with=model)
     usable = dict.fromkeys(counted.rule for counted in _qualified(search, listed.by_priority()))
-    reusable = [counted for counted in _qualified(search, earlier) if counted.rule not in usable]
+    reusable = [counted for counted in earlier if counted.rule not in usable]
 
     # Earlier tail rules go first and keep their order, so that an account keeps its rule.
     in_order = [*usable, *(counted.rule for counted in reusable)]
@@ -105,6 +109,18 @@ def _too_many_flagged(population: Population, mined: Fidelity) -> str:
         f"flagged, against {mined.flagged:,} of {mined.rows:,} at mining, so precision counted "
         "on them would be too high. "
     )
+
+
+def _recounted(
+    search: Search, listed: Sequence[CountedRule], earlier: Sequence[CountedRule]
+) -> tuple[tuple[CountedRule, ...], list[CountedRule]]:
+    """In one pass: the list with tonight's counts, and the `earlier` rules that still qualify."""
+    population, mined = search.population, {counted.rule: counted.mined for counted in listed}
+    boxes = [population.grid.box(counted.rule) for counted in (*listed, *earlier)]
+    tally = population.tally(boxes, near=len(listed))
+    qualifies = search.qualifies(tally.positives, tally.support)[len(listed) :]
+    rules = counted_rules([counted.rule for counted in listed], tally, mined)
+    return rules, list(compress(earlier, qualifies))
 
 
 def _qualified(search: Search, rules: Sequence[CountedRule]) -> list[CountedRule]:

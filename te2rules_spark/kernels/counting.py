@@ -149,7 +149,8 @@ def count_sets(atoms: Bits, sets: Conjunctions, among: Bits, support: Ints) -> N
 def tally(columns: Bins, rows: int, boxes: BoxSet, support: Ints, added: Ints, near: Ints) -> None:
     """Add up each box's rows, those that no earlier box has, and its near misses.
 
-    `near` has an entry per box and side: the rows that fail that side and no other.
+    `near` has an entry per box and side, for as many boxes as it has room: the rows that fail
+    that side and no other.
     """
     present = all_rows(rows)
     bits = aligned(boxes.sides + 1, BAND_WORDS, np.uint64)
@@ -168,14 +169,16 @@ def _tally_band(bits: Bits, sets: Conjunctions, support: Ints, added: Ints, near
     for index in range(len(support)):
         sides = members[starts[index] : starts[index + 1]]
         passing = nearly = everyone
+        wants_near = starts[index] < len(near)
         for side in sides:
-            nearly = passing | nearly & band_at(bits, side)
+            if wants_near:
+                nearly = passing | nearly & band_at(bits, side)
             passing &= band_at(bits, side)
         inside = rows_in(passing)
         if inside:
             support[index] += inside
             added[index] += rows_in(passing & unclaimed)
             unclaimed = unclaimed - passing
-        if rows_in(nearly) > inside:
+        if wants_near and rows_in(nearly) > inside:
             for position, side in enumerate(sides):
                 near[starts[index] + position] += rows_in(nearly - band_at(bits, side))

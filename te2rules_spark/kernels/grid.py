@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ class Grid:
         self.dtype: np.dtype[Any] = np.dtype(np.uint16 if widest < 2**16 else np.uint32)
         self.sources = list(dict.fromkeys(axis.column.source for axis in axes))
         """The table's columns that the axes read."""
-        self._sides: dict[Condition, Side] = {}
+        self._side = cache(self._find_side)
         self._conditions: dict[Side, Condition] = {}
 
     def __reduce__(self) -> tuple[type[Grid], tuple[tuple[Axis, ...]]]:
@@ -129,14 +129,14 @@ class Grid:
 
     def box(self, rule: Rule) -> Box:
         """The rule's sides, in the order of its conditions."""
-        for condition in rule.conditions:
-            if condition not in self._sides:
-                as_categories = (condition.feature, True) in self.position
-                if not isinstance(condition, Missing):
-                    as_categories = isinstance(condition, Categories)
-                axis = self.position[condition.feature, as_categories]
-                self._sides[condition] = axis, self.axes[axis].runs(condition)
-        return tuple(self._sides[condition] for condition in rule.conditions)
+        return tuple(map(self._side, rule.conditions))
+
+    def _find_side(self, condition: Condition) -> Side:
+        as_categories = (condition.feature, True) in self.position
+        if not isinstance(condition, Missing):
+            as_categories = isinstance(condition, Categories)
+        axis = self.position[condition.feature, as_categories]
+        return axis, self.axes[axis].runs(condition)
 
     def cost(self, box: Box) -> float:
         """How much there is to read: one per bound or list of names, and a little per name."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from te2rules_spark.kernels.boxes import Box
 from te2rules_spark.mining.blocks import Role
-from te2rules_spark.mining.population import COUNTED, Population
+from te2rules_spark.mining.population import COUNTED, Population, Tally
 from te2rules_spark.rules.book import CountedRule, Counts, Fidelity, RuleBook
 from te2rules_spark.rules.column import Columns
 from te2rules_spark.rules.rule import Missing, Range, Rule
@@ -36,10 +36,17 @@ def count_rules(
     roles: Sequence[Role] = COUNTED,
 ) -> tuple[CountedRule, ...]:
     """Count a list exactly. Rules that `mined` lacks count as mined here."""
-    tally = population.tally([population.grid.box(rule) for rule in rules], roles)
+    tally = population.tally([population.grid.box(rule) for rule in rules], roles, len(rules))
+    return counted_rules(rules, tally, mined)
+
+
+def counted_rules(
+    rules: Sequence[Rule], tally: Tally, mined: Mapping[Rule, Counts] | None
+) -> tuple[CountedRule, ...]:
+    """`rules` are the first of the tally: those whose near misses it has."""
     counted = []
     for rule, inside, added, near in zip(
-        rules, tally.inside.T, tally.added.T, tally.near, strict=True
+        rules, tally.inside.T, tally.added.T, tally.near, strict=False
     ):
         counts = Counts(int(inside.sum()), int(inside[1]), int(added[1]), int(added[0]))
         others, positives = inside[:, None] + near

@@ -12,6 +12,7 @@ from te2rules_spark.mining.cover import Solutions, cover
 from te2rules_spark.mining.growing import Growth, grow, pick_witnesses
 from te2rules_spark.mining.imitations import with_imitations
 from te2rules_spark.mining.listing import Listing
+from te2rules_spark.mining.population import Sample
 from te2rules_spark.mining.search import Search
 from te2rules_spark.mining.tail import mine_tail
 from te2rules_spark.rules.book import Stage

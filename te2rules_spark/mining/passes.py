@@ -66,9 +66,9 @@ def sample_task(
         yield pa.RecordBatch.from_arrays(distinct.flatten(), schema=SAMPLED)
 
 
-def tally_task(batches: Batches, grid: Grid, boxes: BoxSet) -> Batches:
+def tally_task(batches: Batches, grid: Grid, boxes: BoxSet, near_sides: int) -> Batches:
     """For unflagged and for flagged rows: each box's rows, its new rows, and its near misses."""
-    counts = np.zeros((2, 2 * boxes.size + len(boxes.boxes.members)), np.int64)
+    counts = np.zeros((2, 2 * boxes.size + near_sides), np.int64)
     for block in unpack_blocks(batches, grid):
         side = counts[int(block.role not in (Role.OTHER, Role.HELD_OTHER))]
         tally(block.columns, block.rows, boxes, *np.split(side, [boxes.size, 2 * boxes.size]))

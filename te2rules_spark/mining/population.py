@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,13 +89,15 @@ class Population:
     def blocks(self, roles: Sequence[Role]) -> Table:
         return self.engine.where(self._blocks, "role", [int(role) for role in roles])
 
-    def tally(self, boxes: Sequence[Box], roles: Sequence[Role] = COUNTED) -> Tally:
+    def tally(self, boxes: Sequence[Box], roles: Sequence[Role] = COUNTED, near: int = 0) -> Tally:
+        """Near misses double the work, so they are counted for the first `near` boxes alone."""
         packed = BoxSet.of(boxes)
-        counts = np.zeros((2, 2 * len(boxes) + len(packed.boxes.members)), np.int64)
+        starts = packed.boxes.starts[: near + 1].tolist()
+        counts = np.zeros((2, 2 * len(boxes) + starts[-1]), np.int64)
         if boxes:
-            self._sum_into(counts, roles, passes.tally_task, self.grid, packed)
-        inside, added, near = np.split(counts, [len(boxes), 2 * len(boxes)], axis=1)
-        return Tally(inside, added, np.split(near, packed.boxes.starts[1:], axis=1)[:-1])
+            self._sum_into(counts, roles, passes.tally_task, self.grid, packed, starts[-1])
+        inside, added, misses = np.split(counts, [len(boxes), 2 * len(boxes)], axis=1)
+        return Tally(inside, added, [misses[:, start:end] for start, end in pairwise(starts)])
 
     def count(self, atoms: BoxSet, sets: Conjunctions, closed: Sequence[Box] | None = None) -> Ints:
         """Per set of atoms: unflagged rows, flagged rows, and flagged rows outside `closed`."""

@@ -33,7 +33,6 @@ _REGIONS_IN_TABLE = 256
 _ESTIMATE_SLACK = 3
 _WITNESSES = 64
 _REGIONS_PER_WAVE = 4_000
-_SHORTENING_PASSES = 2
 _BOXES_PER_USE = 100
 _EFFORT = Effort(pressure=0, glance=2048, haste=4096)
 
@@ -174,23 +173,18 @@ def _useful_axes(boxes: Sequence[Box], axes: int) -> NDArray[np.bool_]:
 
 
 def _shortened(search: Search, boxes: list[Box]) -> list[Box]:
-    """A rule keeps its region's sides, needed or not. Drop those that exact counts can spare.
+    """A rule keeps its region's sides, needed or not. Drop one if exact counts can spare it.
 
     Returns the rules with the highest recall first.
     """
-    recall: dict[Box, int] = {}
-    for _ in range(_SHORTENING_PASSES):
-        tally, shorter = search.population.tally(boxes), []
-        for box, inside, near in zip(boxes, tally.inside.T, tally.near, strict=True):
-            others, positives = inside[:, None] + near
-            side = _best(positives * (positives >= _aim(search) * (positives + others)))
-            if side is None:
-                recall[box] = inside[1]
-            else:
-                recall.pop(box, None)
-                shorter.append(box[:side] + box[side + 1 :])
-                recall[shorter[-1]] = positives[side]
-        boxes = list(dict.fromkeys(shorter))
+    tally, recall = search.population.tally(boxes, near=len(boxes)), {}
+    for box, inside, near in zip(boxes, tally.inside.T, tally.near, strict=True):
+        others, positives = inside[:, None] + near
+        side = _best(positives * (positives >= _aim(search) * (positives + others)))
+        if side is None:
+            recall[box] = inside[1]
+        else:
+            recall[box[:side] + box[side + 1 :]] = positives[side]
     return sorted(recall, key=lambda box: -recall[box])
 
 

@@ -7,7 +7,7 @@ missing values are spelled out wherever those defaults would give the wrong side
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.cuts import Cut, cut_at
@@ -23,8 +23,11 @@ _MOST_CONDITIONS_IN_ONE_METHOD = 20
 
 
 def rule_sql(rule: Rule, columns: Columns) -> str:
-    parts = [condition_sql(condition, columns[condition.feature]) for condition in rule.conditions]
-    return " AND ".join(parts) or "TRUE"
+    return joined_sql(condition_sql(c, columns[c.feature]) for c in rule.conditions)
+
+
+def joined_sql(conditions: Iterable[str]) -> str:
+    return " AND ".join(conditions) or "TRUE"
 
 
 def first_match_sql(rules: Sequence[Rule], columns: Columns) -> str:

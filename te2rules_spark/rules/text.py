@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 
 from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.cuts import cut_at
@@ -16,9 +17,12 @@ _NEARLY_ZERO = 1.1e-35
 
 
 def rule_text(rule: Rule, columns: Columns) -> str:
+    return joined_text(rule, (condition_text(c, columns[c.feature]) for c in rule.conditions))
+
+
+def joined_text(rule: Rule, conditions: Iterable[str]) -> str:
     parts = []
-    for condition in rule.conditions:
-        text = condition_text(condition, columns[condition.feature])
+    for condition, text in zip(rule.conditions, conditions, strict=True):
         is_choice = not isinstance(condition, Missing) and condition.or_missing
         parts.append(f"({text})" if is_choice and len(rule.conditions) > 1 else text)
     return " and ".join(parts) or "always"

@@ -41,6 +41,11 @@ def test_counts_equal_plain_masks(rows, dtype):
     alone = [(~sides & ((~sides).sum(axis=0) == 1)).sum(axis=1) for sides in passing]
     assert np.array_equal(near, np.concatenate(alone))
 
+    near[:] = 0
+    tally(columns, rows, boxes, support, added, near[: boxes.boxes.starts[3]])
+    assert np.array_equal(support, 2 * inside.sum(axis=1))
+    assert np.array_equal(np.trim_zeros(near, "b"), np.trim_zeros(np.concatenate(alone[:3]), "b"))
+
 
 @pytest.mark.parametrize("seed", range(5))
 def test_lazy_cover_equals_plain_greedy(seed):

@@ -63,6 +63,17 @@ def test_a_plain_boundary_is_found_as_it_is():
     assert texts == {"30 <= age <= 44 and debt <= 19", "income is missing"}
 
 
+def test_few_flagged_rows_give_a_list_that_holds_on_new_rows_better_than_a_surrogate_tree():
+    from sklearn.tree import DecisionTreeClassifier
+
+    model, table, flagged = demo_case()
+    _, fresh, truth = demo_case(seed=2, rows=40_000)
+    held = demo_rules(20).evaluate(model, fresh).fidelity
+    seen, unseen = (pd.get_dummies(model_input(t)).astype(float).fillna(-1) for t in (table, fresh))
+    trees = (DecisionTreeClassifier(max_leaf_nodes=n, random_state=0) for n in (10, 20, 40, 80))
+    assert held.overall > max(tree.fit(seen, flagged).score(unseen, truth) for tree in trees)
+
+
 def test_threshold_and_target_choose_what_is_flagged():
     model, table, _ = demo_case()
     scores = model.predict_proba(model_input(table))
