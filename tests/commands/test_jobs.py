@@ -62,12 +62,12 @@ def test_mine_writes_a_run_whose_manifest_is_true(shop, mined):
 
 
 def test_a_holdout_is_counted_apart_and_is_what_the_gates_judge(shop, command):
-    holdout = ("--holdout", shop.folder / "tuesday.parquet", "--holdout-where", "is_seller")
+    holdout = ("--holdout", shop.folder / "tuesday.parquet", "--holdout-where", "NOT is_seller")
     result = command("mine", "--out", "rules", *holdout, "--min-explained", 1, expect=3)
-    sellers = shop.tuesday[shop.tuesday.is_seller]
+    buyers = shop.tuesday[~shop.tuesday.is_seller]
     counts = result.manifest["counts"]
-    assert (counts["rows"], counts["holdout"]["rows"]) == (3000, len(sellers))
-    assert f"of {shop.flags(sellers).sum()} flagged held-out rows" in result.err
+    assert (counts["rows"], counts["holdout"]["rows"]) == (3000, len(buyers))
+    assert f"of {shop.flags(buyers).sum()} flagged held-out rows" in result.err
 
     counts = command("mine", "--out", "rules", "--holdout", 0.25).manifest["counts"]
     assert counts["rows"] + counts["holdout"]["rows"] == 3000
