@@ -18,6 +18,7 @@ from pyspark.sql.types import StructType
 
 from te2rules_spark import storage
 from te2rules_spark.engines.engine import Shared, Task, run_task
+from te2rules_spark.engines.read_ahead import reading_ahead
 from te2rules_spark.engines.shipping import Broadcast, for_connect
 from te2rules_spark.engines.spark_check import check_executors
 from te2rules_spark.errors import SetupError
@@ -87,7 +88,7 @@ class SparkEngine:
         self, table: DataFrame, task: Task, schema: pa.Schema | StructType, *arguments: Any
     ) -> DataFrame:
         columns = schema if isinstance(schema, StructType) else from_arrow_schema(schema)
-        return table.mapInArrow(partial(run_task, task, arguments), columns)
+        return table.mapInArrow(partial(reading_ahead, partial(run_task, task, arguments)), columns)
 
     def sum(self, table: DataFrame, key: str, value: str) -> pa.Table:
         # Tasks have summed their own rows already. Left to itself, Spark would have each of
