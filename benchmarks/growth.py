@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from benchmarks.common import Folders, in_new_process, show
@@ -31,6 +32,8 @@ def run(folders: Folders) -> None:
 
 
 def _on_cores(folders: Folders, cores: int) -> list[dict[str, Any]]:
+    # A single task keeps two cores busy otherwise: one in the JVM, and one in Python.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     with local_spark(cores) as spark:
         warm_up(spark, table_files(folders, "demo", 1_000_000), model_file(folders, "demo"))
         return [{"cores": cores, **_measure(folders, spark, *case)} for case in _CASES[cores]]
