@@ -5,7 +5,7 @@ import pytest
 
 from te2rules_spark.engines import read_ahead
 
-BATCHES = [pa.record_batch({"n": [n]}) for n in range(10)]
+BATCHES = [pa.RecordBatch.from_pydict({"n": [n]}) for n in range(10)]
 
 
 def unchanged(batches):
