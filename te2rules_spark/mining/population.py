@@ -90,7 +90,7 @@ class Population:
         return self.engine.where(self._blocks, "role", [int(role) for role in roles])
 
     def tally(self, boxes: Sequence[Box], roles: Sequence[Role] = COUNTED, near: int = 0) -> Tally:
-        """Near misses double the work, so they are counted for the first `near` boxes alone."""
+        """Near misses are costly, so they are counted for the first `near` boxes alone."""
         packed = BoxSet.of(boxes)
         starts = packed.boxes.starts[: near + 1].tolist()
         counts = np.zeros((2, 2 * len(boxes) + starts[-1]), np.int64)
