@@ -14,7 +14,7 @@ from benchmarks.session import local_spark
 from benchmarks.tables import table_files
 from te2rules_spark import RuleMiner
 from te2rules_spark.demo.accounts import CATEGORIES, FEATURES, make_accounts
-from te2rules_spark.models.load import read_model
+from te2rules_spark.readers.load import read_model
 
 _NUMBERS = [name for name in FEATURES if name not in CATEGORIES]
 _SIZE: dict[str, Any] = {"n_estimators": 100, "max_depth": 6}

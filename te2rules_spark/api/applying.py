@@ -6,14 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from te2rules_spark.accounts.rows import RULE_ID, transform_task
+from te2rules_spark.data.plan import rule_columns
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
-from te2rules_spark.explain.rows import RULE_ID, transform_task
-from te2rules_spark.kernels.boxes import BoxSet
-from te2rules_spark.kernels.grid import Grid
-from te2rules_spark.mining.plan import rule_columns
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.rules.sql import first_match_sql
+from te2rules_spark.space.boxes import BoxSet
+from te2rules_spark.space.grid import Grid
 
 # SQL spares moving the table to Python, but Spark's code generation falters on more than this.
 _MOST_RULES_IN_SQL = 100

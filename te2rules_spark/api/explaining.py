@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from te2rules_spark.accounts.catalogue import build_catalogue
+from te2rules_spark.accounts.choosing import choose_rules
+from te2rules_spark.accounts.rows import explain_blocks_task, explain_table_task, explanation_schema
 from te2rules_spark.api.inputs import COUNTING_SETTINGS, open_inputs
+from te2rules_spark.data.binding import require_columns
+from te2rules_spark.data.blocks import Role
+from te2rules_spark.data.population import Population
+from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.reading import Reading
 from te2rules_spark.engines.engine import Table, common_form
 from te2rules_spark.engines.frames import is_spark
 from te2rules_spark.errors import InputError
-from te2rules_spark.explain.catalogue import build_catalogue
-from te2rules_spark.explain.choosing import choose_rules
-from te2rules_spark.explain.rows import explain_blocks_task, explain_table_task, explanation_schema
-from te2rules_spark.mining.binding import require_columns
-from te2rules_spark.mining.blocks import Role
-from te2rules_spark.mining.population import Population
-from te2rules_spark.mining.progress import Progress
-from te2rules_spark.mining.reading import Reading
-from te2rules_spark.mining.search import Search
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
+from te2rules_spark.search.search import Search
 
 
 class Explainer:

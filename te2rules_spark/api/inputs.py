@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from te2rules_spark.data.binding import name_features, source_of
+from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
+from te2rules_spark.data.reading import Reading
 from te2rules_spark.engines.engine import Frame
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
-from te2rules_spark.mining.binding import name_features, source_of
-from te2rules_spark.mining.plan import plan_reading, reading_like, still_applicable
-from te2rules_spark.mining.reading import Reading
-from te2rules_spark.models.ensemble import Ensemble
-from te2rules_spark.models.load import read_model
-from te2rules_spark.models.slot_names import with_slot_names
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.load import read_model
+from te2rules_spark.readers.slot_names import with_slot_names
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings, validated
 

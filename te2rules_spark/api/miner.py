@@ -9,14 +9,14 @@ from typing import Any
 
 from te2rules_spark.api.inputs import Inputs, open_inputs
 from te2rules_spark.api.rule_list import RuleList
+from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
+from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.reading import Reading
 from te2rules_spark.engines.engine import Table
 from te2rules_spark.errors import InputError
-from te2rules_spark.mining.mine import mine_book
-from te2rules_spark.mining.population import COUNTED, HELD_OUT, Population
-from te2rules_spark.mining.progress import Progress
-from te2rules_spark.mining.reading import Reading
-from te2rules_spark.mining.search import Search
 from te2rules_spark.rules.book import Refresh
+from te2rules_spark.search.mine import mine_book
+from te2rules_spark.search.search import Search
 from te2rules_spark.settings import Settings, validated
 
 

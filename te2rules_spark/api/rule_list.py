@@ -14,10 +14,10 @@ from te2rules_spark import storage
 from te2rules_spark.api.applying import with_rule_ids
 from te2rules_spark.api.explaining import Explainer
 from te2rules_spark.api.inputs import COUNTING_SETTINGS, open_inputs
+from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
+from te2rules_spark.data.population import Population
+from te2rules_spark.data.progress import Progress
 from te2rules_spark.engines.frames import is_spark
-from te2rules_spark.mining.bookkeeping import columns_of, count_rules, fidelity_of
-from te2rules_spark.mining.population import Population
-from te2rules_spark.mining.progress import Progress
 from te2rules_spark.report import html, terminal, tracking
 from te2rules_spark.rules.book import CountedRule, ExplainSummary, Fidelity, RuleBook, Stage
 from te2rules_spark.rules.saved import from_json, to_json

@@ -16,8 +16,8 @@ from te2rules_spark.cli.gates import Gate, book_gates
 from te2rules_spark.cli.options import ExplainOptions, JobOptions
 from te2rules_spark.cli.tables.csv_layout import Needs
 from te2rules_spark.cli.tables.reader import TableReader
-from te2rules_spark.models.ensemble import Ensemble
-from te2rules_spark.models.load import read_model
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.load import read_model
 from te2rules_spark.report import html, terminal, tracking
 from te2rules_spark.rules.saved import to_json
 

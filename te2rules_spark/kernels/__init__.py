@@ -1,1 +1,1 @@
-"""Rows as bin numbers, and the serial Numba functions that both engines run on them."""
+"""The serial Numba functions that both engines run on binned rows."""

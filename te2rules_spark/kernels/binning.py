@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.kernels.bits import ONE, Bins, Floats, blank_columns
-from te2rules_spark.kernels.grid import MISSING_BIN, Axis, Grid
+from te2rules_spark.kernels.bits import ONE, blank_columns
 from te2rules_spark.kernels.jit import kernel
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.cuts import last_integer
+from te2rules_spark.space.arrays import Bins, Floats
+from te2rules_spark.space.grid import MISSING_BIN, Axis, Grid
 
 _EXACT_INTEGERS = 2**53
 _CATEGORY_TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float32": pa.float32()}

@@ -11,10 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-Bits = NDArray[np.uint64]
-Bins = NDArray[np.unsignedinteger[Any]]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from te2rules_spark.space.arrays import Bins, Bits
 
 NO_ROWS = np.uint64(0)
 ONE = np.uint64(1)

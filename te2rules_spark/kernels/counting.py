@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 from te2rules_spark.kernels.bits import (
     NO_ROWS,
     ONE,
-    Bins,
-    Bits,
-    Ints,
     aligned,
     all_rows,
     in_range,
     lowest_bit,
     popcount,
 )
-from te2rules_spark.kernels.boxes import BoxSet, Conjunctions
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.kernels.vectors import BAND_WORDS, band_at, rows_in
+from te2rules_spark.space.arrays import Bins, Bits, Ints
+from te2rules_spark.space.boxes import BoxSet, Conjunctions
 
 # The bits of all sides are read once per box, so they should stay in the processor's cache.
 _CACHE_WORDS = 1 << 19

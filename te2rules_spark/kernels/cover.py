@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from te2rules_spark.kernels.bits import ONE, Bits, Floats, Ints, lowest_bit
-from te2rules_spark.kernels.boxes import Conjunctions
+from te2rules_spark.kernels.bits import ONE, lowest_bit
 from te2rules_spark.kernels.counting import conjoin
 from te2rules_spark.kernels.jit import kernel
+from te2rules_spark.space.arrays import Bits, Floats, Ints
+from te2rules_spark.space.boxes import Conjunctions
 
 
 @kernel

@@ -7,19 +7,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import (
-    ONE,
-    Bins,
-    Bits,
-    Floats,
-    Ints,
-    in_range,
-    lowest_bit,
-    popcount,
-)
+from te2rules_spark.kernels.bits import ONE, in_range, lowest_bit, popcount
 from te2rules_spark.kernels.cover import weight_of
-from te2rules_spark.kernels.forest import AXIS, HIGH, LEFT, LOW, TABLE, Forest
 from te2rules_spark.kernels.jit import helper, kernel
+from te2rules_spark.space.arrays import Bins, Bits, Floats, Ints
+from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, TABLE, Forest
 
 # A child is judged on this many words of wanted rows and as many of unwanted ones.
 _WORDS = 4

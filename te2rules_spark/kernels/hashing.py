@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from te2rules_spark.kernels.bits import Bins, Bits
 from te2rules_spark.kernels.jit import helper, kernel
+from te2rules_spark.space.arrays import Bins, Bits
 
 
 @helper

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from te2rules_spark.kernels.bits import NO_ROWS, ONE, Bins, Bits, Floats, Ints, lowest_bit, popcount
+from te2rules_spark.kernels.bits import NO_ROWS, ONE, lowest_bit, popcount
 from te2rules_spark.kernels.jit import helper
 from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT, Workspace, coarse_bin
 from te2rules_spark.kernels.vectors import add_to_row
+from te2rules_spark.space.arrays import Bins, Bits, Floats, Ints
 
 
 class Rows(NamedTuple):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import Bits, Floats, Ints
-from te2rules_spark.kernels.grid import COST_PER_NAME, MISSING_BIN
 from te2rules_spark.kernels.jit import helper
+from te2rules_spark.space.arrays import Bits, Floats, Ints
+from te2rules_spark.space.grid import COST_PER_NAME, MISSING_BIN
 
 # What a row weighs: its worth if newly covered, and its part in a box's precision.
 GAIN, POSITIVES, SUPPORT = range(3)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import Bins, Bits, Floats, aligned, all_rows, padded
-from te2rules_spark.kernels.boxes import EVERYTHING, Box, BoxSet, from_array, intersection, to_array
+from te2rules_spark.kernels.bits import aligned, all_rows, padded
 from te2rules_spark.kernels.counting import matches
-from te2rules_spark.kernels.grid import Grid
 from te2rules_spark.kernels.histograms import Rows
 from te2rules_spark.kernels.merit import LOWER_PAID, UPPER_PAID, Goal, Workspace
 from te2rules_spark.kernels.refining import Effort, refine
+from te2rules_spark.space.arrays import Bins, Bits, Floats
+from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, from_array, intersection, to_array
+from te2rules_spark.space.grid import Grid
 
 # The axis of a new side is chosen on histograms of at most so many bins.
 _COARSE_BINS = 32

@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from te2rules_spark.kernels.bits import NO_ROWS, Ints, in_range
+from te2rules_spark.kernels.bits import NO_ROWS, in_range
 from te2rules_spark.kernels.histograms import Rows, fill_axes, fill_one_axis, stride_for, totals
 from te2rules_spark.kernels.jit import helper, inlined, kernel
 from te2rules_spark.kernels.merit import LAST_RESORT, Goal, Workspace, best_side, fits, merit_of
+from te2rules_spark.space.arrays import Ints
 
 # Sums taken in another order differ in their last bits, which must not count as progress.
 _ROUNDING = 1e-9

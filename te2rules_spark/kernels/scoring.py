@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import NO_ROWS, Bins, Bits, Ints
+from te2rules_spark.kernels.bits import NO_ROWS
 from te2rules_spark.kernels.counting import fill_sides
-from te2rules_spark.kernels.forest import AXIS, CROWN_LEVELS, HIGH, LEFT, LOW, TABLE, Crowns, Forest
 from te2rules_spark.kernels.jit import helper, kernel
+from te2rules_spark.space.arrays import Bins, Bits, Ints
+from te2rules_spark.space.forest import AXIS, CROWN_LEVELS, HIGH, LEFT, LOW, TABLE, Crowns, Forest
 
 _Places = NDArray[np.uint32]
 

@@ -50,6 +50,8 @@ class CountedRule:
     """On the table that the rule was mined from."""
     telling: tuple[int, ...]
     """Positions of the rule's conditions, the one whose removal costs most precision first."""
+    confirmed: bool = False
+    """The rule has been shown to hold beyond the rows that it was fitted to."""
 
 
 @dataclass(frozen=True)

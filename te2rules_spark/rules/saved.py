@@ -83,6 +83,7 @@ def _rule_record(counted: CountedRule, columns: Columns) -> dict[str, Any]:
         "counts": counted.counts,
         "mined": counted.mined,
         "telling": counted.telling,
+        "confirmed": counted.confirmed,
     }
 
 
@@ -108,7 +109,9 @@ def _counted_rule(record: dict[str, Any], source: str) -> CountedRule:
             "Restore the file, or mine again."
         )
     counts, mined = Counts(**record["counts"]), Counts(**record["mined"])
-    return CountedRule(rule, counts, mined, tuple(record["telling"]))
+    return CountedRule(
+        rule, counts, mined, tuple(record["telling"]), record.get("confirmed", False)
+    )
 
 
 def _condition(test: str, **fields: Any) -> Condition:

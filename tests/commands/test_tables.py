@@ -11,8 +11,8 @@ from te2rules_spark.cli.tables.csv_layout import Needs
 from te2rules_spark.cli.tables.reader import TableReader
 from te2rules_spark.cli.tables.spark_errors import input_errors
 from te2rules_spark.errors import InputError
-from te2rules_spark.models.decision import Output
-from te2rules_spark.models.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.decision import Output
+from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
 
 FEATURES = (
     Feature("a.mount"),

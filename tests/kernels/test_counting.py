@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from te2rules_spark.kernels.bits import all_rows, padded, to_mask
-from te2rules_spark.kernels.boxes import BoxSet, runs_of
 from te2rules_spark.kernels.counting import all_matches, first_matches, matches, stretches, tally
 from te2rules_spark.kernels.cover import greedy_cover
+from te2rules_spark.space.boxes import BoxSet, runs_of
 
 BINS = 7
 

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
+from te2rules_spark.data.plan import plan_reading
 from te2rules_spark.engines.frames import as_frame
 from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.kernels.scoring import margins, path_nodes
-from te2rules_spark.mining.plan import plan_reading
-from te2rules_spark.models.load import read_model
+from te2rules_spark.readers.load import read_model
 from te2rules_spark.settings import Settings
 
 

@@ -9,12 +9,12 @@ import pytest
 
 from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.kernels.bits import to_mask
-from te2rules_spark.kernels.boxes import BoxSet
 from te2rules_spark.kernels.counting import matches
-from te2rules_spark.kernels.grid import Grid
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.rule import Categories, Missing, Range, Rule
 from te2rules_spark.rules.sql import rule_sql
+from te2rules_spark.space.boxes import BoxSet
+from te2rules_spark.space.grid import Grid
 
 SPLITS = [0.6, 0.7, 1e-6, -23.0, 0.0, 30.0, 20270102.0, 1.7e9, 1.7e18]
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.models.ensemble import Ensemble
+from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.rule import Category
 
 Kind = Literal["number", "integer", "boolean", "category"]

@@ -1,0 +1,128 @@
+"""One library-neutral form for every tree model. Nothing above this layer knows a library."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from te2rules_spark.errors import InputError
+from te2rules_spark.readers.bounds import values_read_as
+from te2rules_spark.readers.decision import Output
+from te2rules_spark.rules.book import ModelId
+from te2rules_spark.rules.rule import Category
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input of a model, as the user's raw table holds it."""
+
+    name: str | None
+    """None if the model knows its inputs by position alone."""
+    categories: tuple[Category, ...] | None = None
+    """The names in code order. None for a numeric feature."""
+    codes_only: bool = False
+    """The model stores no names, so `categories` are the bare codes 0, 1, 2 and so on."""
+    sentinel: tuple[float, float] | None = None
+    """Values with `sentinel[0] < x <= sentinel[1]` count as missing."""
+    accepts_missing: bool = True
+    """False if the library refuses a missing value here."""
+    accepts_unseen: bool = True
+    """False if the library refuses a category that is not in `categories`."""
+    element_of: tuple[str, int] | None = None
+    """The array or vector column that holds this feature, and its position there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Parallel arrays with an entry per node. Node 0 is the root, and reaches every node."""
+
+    left: NDArray[np.int32]
+    """-1 at a leaf."""
+    right: NDArray[np.int32]
+    feature: NDArray[np.int32]
+    """Position in `Ensemble.features`. Ignored at a leaf."""
+    bound: NDArray[np.float64]
+    """A number goes left if `x <= bound` as float64. Finite, or +inf to split off missing."""
+    missing_left: NDArray[np.bool_]
+    value: NDArray[np.float64]
+    """Shape (nodes, width). A leaf adds its row to the margins from `first_output` on."""
+    first_output: int = 0
+    categories_left: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
+    """Per split on a categorical feature: whether each code goes left, then an unseen one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A row's margins are `base` plus its leaves, added in tree order in the dtype of `base`."""
+
+    library: str
+    features: tuple[Feature, ...]
+    trees: tuple[Tree, ...]
+    base: NDArray[np.floating[Any]]
+    """One entry per margin."""
+    output: Output
+    """How margins become scores and flags."""
+    missing: float | None = None
+    """The number that stands for missing, whether the model holds it or the user gave it.
+
+    Later runs inherit it, so it is None for zeros that every copy of the model takes for missing.
+    """
+    underscores_spaces: bool = False
+    """The library stores a column named `a b` as `a_b`."""
+    prepare: Callable[[Any], Any] | None = None
+    """Adds the columns of pipeline stages that rules cannot see through. Runs on the driver."""
+    notes: tuple[str, ...] = ()
+    """Sentences that a reader of the rules needs, such as which stage's output they speak of."""
+    source: str | None = None
+    """What a model URI resolved to, such as a registered model's version."""
+    reads_float32: bool = False
+    """The library rounds its inputs to float32. The bounds already allow for that."""
+
+    def with_missing(self, missing: float | None) -> Ensemble:
+        """This model, reading the number `missing` as a missing value."""
+        if missing is None or math.isnan(missing) or missing == self.missing:
+            return self
+        if self.missing is not None or any(feature.sentinel for feature in self.features):
+            own = self.missing or 0
+            if missing == own:
+                return self
+            raise InputError(
+                f"missing is {missing:g}, but this model takes {own:g} for missing. "
+                f"Set missing to {own:g}."
+            )
+        sentinel = values_read_as(float(missing), float32=self.reads_float32)
+        features = tuple(
+            replace(feature, sentinel=sentinel)
+            if feature.categories is None or feature.codes_only
+            else feature
+            for feature in self.features
+        )
+        return replace(self, features=features, missing=float(missing))
+
+    @cached_property
+    def id(self) -> ModelId:
+        digest = hashlib.sha256(self.base.astype(np.float64).tobytes())
+        for tree in self.trees:
+            is_split = tree.left >= 0
+            is_numeric = is_split.copy()
+            is_numeric[list(tree.categories_left)] = False
+            parts: list[NDArray[Any]] = [
+                tree.left,
+                tree.feature[is_split],
+                tree.bound[is_numeric],
+                tree.missing_left[is_split],
+                tree.value[~is_split],
+                *(goes_left for _, goes_left in sorted(tree.categories_left.items())),
+            ]
+            for part in parts:
+                digest.update(part.tobytes())
+        count = len(self.trees)
+        description = f"{self.library}, {count:,} {'tree' if count == 1 else 'trees'}"
+        return ModelId(description, digest.hexdigest()[:16])

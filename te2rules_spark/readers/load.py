@@ -1,0 +1,182 @@
+"""The one way in: any fitted or saved model becomes an `Ensemble`."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+import zipfile
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from te2rules_spark import storage
+from te2rules_spark.errors import InputError, Te2RulesError
+from te2rules_spark.readers import (
+    catboost,
+    lightgbm,
+    mlflow,
+    pickles,
+    sklearn,
+    sklearn_pipeline,
+    spark_ml,
+    ubjson,
+    xgboost,
+)
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.spark_stages import FittedStage, SavedStage
+
+_WHAT_IS_READ = (
+    "Pass a tree model of XGBoost, LightGBM, CatBoost, scikit-learn or Spark ML, "
+    "or the path or MLflow URI of a saved one."
+)
+_DAMAGE = (ValueError, LookupError, TypeError, struct.error, zipfile.BadZipFile, yaml.YAMLError)
+
+
+def read_model(
+    model: Any,
+    *,
+    missing: float | None = None,
+    allow_pickle: bool = False,
+    spark: Any = None,
+    scratch: str | os.PathLike[str] | None = None,
+) -> Ensemble:
+    """Read a fitted model, or the path or URI of a saved one.
+
+    `missing` is a number that stands for a missing value. `spark` reads URIs. `scratch` is a folder
+    through which Spark Connect can hand over a fitted Spark ML model.
+    """
+    reader = _Reader(missing, allow_pickle, spark, None if scratch is None else os.fspath(scratch))
+    ensemble = reader.read(model).with_missing(missing)
+    sentinels: dict[str | None, object] = {}
+    for feature in ensemble.features:
+        if (
+            feature.name
+            and sentinels.setdefault(feature.name, feature.sentinel) != feature.sentinel
+        ):
+            raise InputError(
+                f"The model reads the column {feature.name} as categories, and also as a number "
+                "with a stand-in for missing. Give each use its own copy of the column."
+            )
+    return ensemble
+
+
+@dataclass(frozen=True)
+class _Reader:
+    missing: float | None
+    allow_pickle: bool
+    spark: Any
+    scratch: str | None
+
+    def read(self, model: Any) -> Ensemble:
+        if isinstance(model, Ensemble):
+            return model
+        if not isinstance(model, str | os.PathLike):
+            return self._fitted(model)
+        path = os.fspath(model)
+        if mlflow.is_model_uri(path):
+            return mlflow.read_uri(path, self.read, self.allow_pickle)
+        try:
+            return self._saved(path)
+        except Te2RulesError:
+            raise
+        except _DAMAGE as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"The model in {path} is cut short or damaged ({cause}). Save or copy it again."
+            ) from error
+
+    def _fitted(self, model: Any) -> Ensemble:
+        # Told by the modules of its classes, so that no library is imported to ask.
+        libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+        if "pyspark" in libraries and hasattr(model, "extractParamMap"):
+            return spark_ml.read_stage(FittedStage(model, self.scratch))
+        if "catboost" in libraries and hasattr(model, "is_fitted"):
+            return catboost.read_fitted(model)
+        if "mlflow" in libraries and hasattr(model, "get_raw_model"):
+            return self._fitted(model.get_raw_model())
+        if "sklearn" in libraries:
+            if hasattr(model, "steps"):
+                *steps, final = (step for _, step in model.steps)
+                # The user's stand-in for missing is a raw value, never an encoder's code.
+                return sklearn_pipeline.behind(steps, replace(self, missing=None)._fitted(final))
+            _require_fitted(model)
+        if "xgboost" in libraries and hasattr(model, "save_model"):
+            return xgboost.read_fitted(model, self.missing)
+        if "lightgbm" in libraries and hasattr(model, "predict"):
+            return lightgbm.read_fitted(model)
+        if "sklearn" in libraries:
+            if hasattr(model, "best_estimator_"):
+                return self._fitted(model.best_estimator_)
+            if ensemble := sklearn.read_fitted(model):
+                return ensemble
+        raise InputError(f"Cannot read a model of type {type(model).__name__}. {_WHAT_IS_READ}")
+
+    def _saved(self, path: str) -> Ensemble:
+        if storage.holds(path, "MLmodel", self.spark):
+            description = storage.read_bytes(storage.join(path, "MLmodel"), self.spark)
+            return mlflow.read_folder(path, description, self.read)
+        if storage.holds(path, "metadata/part-*", self.spark):
+            return spark_ml.read_stage(SavedStage(path, self.spark, self.allow_pickle))
+        if os.path.isdir(path):
+            raise InputError(
+                f"The folder {path} holds no saved Spark ML or MLflow model: it has neither "
+                "metadata/ nor MLmodel. Name the model's own file or folder."
+            )
+        return self._file(storage.read_bytes(path, self.spark), path)
+
+    def _file(self, data: bytes, path: str) -> Ensemble:
+        """Told by content: XGBoost has written three formats under the name `.model`."""
+        if data.lstrip().startswith(b"{"):
+            is_binary = data[1:2] in (b"L", b"i", b"U")
+            document = ubjson.loads(data) if is_binary else json.loads(data)
+            if "learner" in document:
+                return xgboost.read_document(document, self.missing)
+            if "features_info" in document:
+                return catboost.read_document(document)
+            if "tree_info" in document:
+                raise InputError(
+                    f"{path} is LightGBM's JSON dump, which is not exact. "
+                    "Save the model with save_model."
+                )
+        elif data.startswith((b"tree\n", b"tree\r\n")):
+            return lightgbm.read_text(data.decode())
+        elif data.startswith(b"CBM1"):
+            return catboost.read_fitted(_catboost_model(data, path))
+        elif data.startswith(b"PK") and b"schema.json" in data:
+            return self._fitted(pickles.from_skops(data, path, self.allow_pickle))
+        elif data.startswith(b"binf") or b"\0gbtree" in data[:512]:
+            raise InputError(
+                f"{path} is in XGBoost's legacy binary format. Load it with XGBoost 3.0 or older "
+                "and save it again under a name that ends in .json."
+            )
+        elif data.startswith(b"\x80") or path.endswith((".pkl", ".pickle", ".joblib")):
+            return self._fitted(pickles.unpickled(data, path, self.allow_pickle))
+        raise InputError(
+            f"{path} is not a model file that can be read. Save the model with its library's "
+            "save_model, not as a dump, or with MLflow."
+        )
+
+
+def _require_fitted(model: Any) -> None:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(model)
+    except (NotFittedError, TypeError):
+        raise InputError(
+            f"This {type(model).__name__} is not fitted. Call its fit first."
+        ) from None
+
+
+def _catboost_model(data: bytes, path: str) -> Any:
+    # CatBoost believes the size in the header, and would read past the end of a cut file.
+    if len(data) < 8 + int.from_bytes(data[4:8], "little"):
+        raise ValueError("it ends early")
+    library = pickles.imported("catboost", path)
+    try:
+        return library.CatBoost().load_model(blob=data)
+    except library.CatBoostError as error:
+        raise ValueError("CatBoost cannot load it") from error

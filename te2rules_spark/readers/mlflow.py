@@ -1,0 +1,89 @@
+"""MLflow models: finding the library's own file inside one, without running MLflow's loaders."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from te2rules_spark import storage
+from te2rules_spark.errors import InputError
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.pickles import imported, pickle_refused
+
+Reader = Callable[[Any], Ensemble]
+
+# Each flavor, and the key under which it names its file or folder.
+_FLAVORS = {
+    "xgboost": "data",
+    "lightgbm": "data",
+    "catboost": "data",
+    "spark": "model_data",
+    "sklearn": "pickled_model",
+}
+
+
+def is_model_uri(path: str) -> bool:
+    return path.startswith(("runs:/", "models:/", "mlflow-artifacts:/"))
+
+
+def read_uri(uri: str, read: Reader, allow_pickle: bool) -> Ensemble:
+    mlflow = imported("mlflow", uri)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            source = _pinned(uri)
+            folder = Path(mlflow.artifacts.download_artifacts(source, dst_path=scratch))
+        except (mlflow.exceptions.MlflowException, OSError) as error:
+            raise InputError(
+                f"MLflow cannot fetch {uri}: {str(error).rstrip('.')}. Check the URI, and that "
+                "MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI point to its store."
+            ) from error
+        try:
+            ensemble = read(folder)
+        except InputError as error:
+            # The user knows the URI, not the folder that is about to be removed.
+            raise InputError(str(error).replace(str(folder), uri)) from error
+        if ensemble.prepare is not None:
+            # These stages must run, so MLflow has to put them where the cluster can load them.
+            saved = (file.read_bytes() for file in folder.glob("**/metadata/part-*"))
+            if not allow_pickle and any(b'"serialized_callbacks"' in text for text in saved):
+                raise pickle_refused(uri)
+            ensemble = read(imported("mlflow.spark", uri).load_model(source))
+        return replace(ensemble, source=source)
+
+
+def read_folder(folder: str, description: bytes, read: Reader) -> Ensemble:
+    """Read the model whose `MLmodel` file is `description`."""
+    model = yaml.safe_load(description)
+    flavor = next((name for name in _FLAVORS if name in model["flavors"]), None)
+    if flavor is None:
+        raise InputError(
+            f"The MLflow model {folder} has only the flavors {', '.join(model['flavors'])}, which "
+            f"hide its trees. Log it with one of: {', '.join(f'mlflow.{f}' for f in _FLAVORS)}."
+        )
+    ensemble = read(storage.join(folder, model["flavors"][flavor][_FLAVORS[flavor]]))
+    inputs = json.loads((model.get("signature") or {}).get("inputs") or "[]")
+    names = [column.get("name") for column in inputs if column["type"] != "tensor"]
+    if len(names) != len(ensemble.features) or any(f.name for f in ensemble.features):
+        return ensemble
+    # A model that was trained on an array is served with the signature's columns, in order.
+    features = (
+        replace(feature, name=name if isinstance(name, str) else None)
+        for feature, name in zip(ensemble.features, names, strict=True)
+    )
+    return replace(ensemble, features=tuple(features))
+
+
+def _pinned(uri: str) -> str:
+    """An alias or a stage moves, so find the version that it means now."""
+    from mlflow import MlflowClient
+    from mlflow.store.artifact.utils.models import get_model_name_and_version
+
+    if not uri.startswith("models:/") or uri.startswith("models://"):
+        return uri
+    return "models:/" + "/".join(map(str, get_model_name_and_version(MlflowClient(), uri)))

@@ -1,0 +1,122 @@
+"""Extra rows for ranking when real ones are few. The model labels them; no figure counts them."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from te2rules_spark.data.population import Sample, appeal
+from te2rules_spark.kernels.bits import padded
+from te2rules_spark.kernels.scoring import margins
+from te2rules_spark.search.search import Search
+from te2rules_spark.space.arrays import Bins, Floats, Ints
+
+# With this many real rows of the rarer kind, imitations add little.
+_ENOUGH_ROWS = 20_000
+_MADE_ROWS = 200_000
+_MOST_CELLS = 40_000_000
+_KEPT_SHARE = 0.25
+# The share of its axes that an imitation takes from its second parent, and then from its third.
+_FURTHER_PARENTS = (0.5, 0.25)
+# Crossed rows are less like tomorrow's than real ones are.
+_REAL_ROW_WORTH = 3
+_SURVEYED_ROWS = 4_096
+_PATTERNS = 4_099
+
+
+def with_imitations(search: Search, real: Sample) -> Sample:
+    """The real rows, followed by imitations if they are few. The total weight stays the same."""
+    axes, total = real.cells.shape[1], real.weights.sum()
+    if min(real.flagged.sum(), (~real.flagged).sum()) >= _ENOUGH_ROWS or not axes:
+        return real
+    count = int(min(max(_MADE_ROWS, 6 * len(real)), 60 * total, _MOST_CELLS // axes))
+    made = _imitations(search, real, count)
+    weights = np.append(real.weights * _REAL_ROW_WORTH * len(real) / total, made.weights)
+    return Sample(
+        np.concatenate([real.cells, made.cells]),
+        np.append(real.flagged, made.flagged),
+        weights * total / weights.sum(),
+        is_whole=False,
+    )
+
+
+def _imitations(search: Search, real: Sample, count: int) -> Sample:
+    """Cross real rows `count` times, and keep a share of the results, most near the boundary.
+
+    Parents near the boundary are drawn more often, or a model that flags few rows would flag
+    too few imitations to shape a rule.
+    """
+    random = search.random
+    _, appeals = _scored(search, real.cells, real.weights)
+    running = np.cumsum(real.weights * appeals)
+    parents = np.searchsorted(running, (np.arange(count) + 0.5) * running[-1] / count)
+    groups = _one_hot_groups(real.cells[:_SURVEYED_ROWS])
+    ties = _ties(real.cells[:_SURVEYED_ROWS], groups)
+    cells, lineage = real.cells[parents], appeals[parents]
+    for share in _FURTHER_PARENTS:
+        others, patterns = random.permutation(parents), _crossing_patterns(ties, share, random)
+        cells ^= (cells ^ real.cells[others]) * np.resize(patterns[:, groups], cells.shape)
+        lineage *= appeals[others]
+    # Crossing makes flags rarer than they are. Weighting back by the mean parent offsets that.
+    weights = lineage ** (-1 / (1 + len(_FURTHER_PARENTS)))
+    weights *= count / weights.sum()
+
+    flagged, appeals = _scored(search, cells, weights)
+    rates = np.minimum(weights * appeals * _KEPT_SHARE * count / (weights * appeals).sum(), 1)
+    rows = random.permutation(np.flatnonzero(random.random(count) < rates))
+    return Sample(cells[rows], flagged[rows], weights[rows] / rates[rows], is_whole=False)
+
+
+def _scored(search: Search, cells: Bins, weights: Floats) -> tuple[NDArray[np.bool_], Floats]:
+    """The model's flags, and how worth drawing each row is."""
+    population = search.population
+    totals = margins(population.forest, padded(cells.T), len(cells))
+    _, flagged, gap = population.decision.apply(totals)
+    appeals, rarer = np.empty(len(cells)), min(weights[flagged].sum(), weights[~flagged].sum())
+    for kind in (flagged, ~flagged):
+        rows = np.flatnonzero(kind)
+        rows = rows[np.argsort(gap[rows].astype(np.float32), kind="stable")]
+        appeals[rows] = appeal(np.cumsum(weights[rows]), opposite=rarer)
+    return flagged, appeals
+
+
+def _crossing_patterns(
+    ties: Floats, share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Which groups of axes come from a further parent. Tied groups tend to stay together."""
+    patterns = random.random((len(ties), _PATTERNS)) < share
+    # Prim's algorithm: each group follows the placed group to which it is most tied.
+    is_placed = np.arange(len(ties)) == 0
+    leader = np.zeros(len(ties), np.int64)
+    for _ in range(len(ties) - 1):
+        strength = np.where(is_placed, -1, ties[leader, np.arange(len(ties))])
+        group = int(strength.argmax())
+        follows = random.random(_PATTERNS) < strength[group]
+        patterns[group, follows] = patterns[leader[group], follows]
+        is_placed[group] = True
+        leader[ties[group] > strength] = group
+    return patterns.T
+
+
+def _ties(cells: Bins, groups: Ints) -> Floats:
+    """Between each two groups, the strongest correlation of their axes."""
+    values = cells.astype(np.float64)
+    # Sums of whole numbers are exact, so these come out the same on every machine.
+    spread = len(values) * (values.T @ values) - np.outer(values.sum(axis=0), values.sum(axis=0))
+    scale = np.sqrt(np.maximum(np.diag(spread), 1))
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    by_rows = np.maximum.reduceat(np.abs(spread) / np.outer(scale, scale), starts, axis=0)
+    return np.maximum.reduceat(by_rows, starts, axis=1)
+
+
+def _one_hot_groups(cells: Bins) -> Ints:
+    """Number the axes so that neighbours of which at most one is ever on share a number."""
+    groups, taken, number = [], None, -1
+    for column in np.ascontiguousarray(cells.T):
+        is_on = column > column.min() if column.max() - column.min() <= 1 else None
+        if is_on is None or taken is None or (is_on & taken).any():
+            number, taken = number + 1, is_on
+        else:
+            taken = taken | is_on
+        groups.append(number)
+    return np.array(groups)

@@ -1,0 +1,94 @@
+"""What every part of a search shares: the population, the settings, the clock and the log."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from te2rules_spark.data.population import Population
+from te2rules_spark.kernels.merit import Goal
+from te2rules_spark.rules.book import Stage
+from te2rules_spark.space.arrays import Ints
+
+if TYPE_CHECKING:
+    from te2rules_spark.data.progress import Progress
+    from te2rules_spark.settings import Settings
+
+
+@dataclass
+class Search:
+    population: Population
+    settings: Settings
+    progress: Progress
+    limits: list[str] = field(default_factory=list)
+    """A sentence per limit that was hit."""
+
+    def __post_init__(self) -> None:
+        self.random = np.random.default_rng(self.settings.seed)
+        self.deadline = self.progress.started + (self.settings.time_limit or math.inf)
+
+    def qualifies(self, positives: Ints, support: Ints) -> NDArray[np.bool_]:
+        """The one test, on exact counts, that accepts a rule."""
+        is_precise = positives / np.maximum(support, 1) >= self.settings.min_precision
+        return is_precise & (support >= self.settings.min_support)
+
+    def safe_precision(self, support: float) -> float:
+        """What a list rule aims at. At `min_precision` itself it would fail every other night."""
+        least = self.settings.min_precision
+        standard_error = math.sqrt(least * (1 - least) / max(support, 1))
+        return least + min(2 * standard_error, (1 - least) / 2)
+
+    @property
+    def goal(self) -> Goal:
+        """The test of `qualifies` for refinement, which adds no more sides than stages could."""
+        depth = max(int(self.population.forest.depths.max()), 1)
+        return Goal(
+            precision=float(self.settings.min_precision),
+            min_support=float(self.settings.min_support),
+            most_sides=float((self.settings.num_stages or math.inf) * depth),
+        )
+
+    def is_out_of_time(self) -> bool:
+        if self.progress.now() < self.deadline:
+            return False
+        self.limit(
+            f"The search stopped at time_limit={self.settings.time_limit:g} seconds. "
+            "Raise it for more rules, and for the same rules on every run."
+        )
+        return True
+
+    def limits_on_rules(self) -> list[str]:
+        """The settings that can leave a flagged row with no rule that qualifies."""
+        settings, sentences = self.settings, []
+        if settings.min_support > 1:
+            sentences.append(
+                f"For some flagged rows no precise rule of min_support={settings.min_support} "
+                "rows was found. Lower it to explain them."
+            )
+        if settings.num_stages:
+            sentences.append(
+                f"For some flagged rows no precise rule within num_stages={settings.num_stages} "
+                "was found. Raise it to explain them."
+            )
+        if self.population.census.agreement[[0, 1], [1, 0]].any():
+            sentences.append(
+                "prediction_col contradicts the model on some rows, so some flagged rows have no "
+                "rule. Leave it out to explain the model's own flags."
+            )
+        return sentences
+
+    def report(self, stage: Stage) -> None:
+        self.progress.reach(stage.covered)
+        self.progress.say(
+            f"stage {stage.stage}: {stage.candidates:,} candidates, {stage.solutions:,} solutions, "
+            f"{self.population.flagged - stage.covered:,} flagged rows left, {stage.seconds:.1f} s"
+        )
+
+    def limit(self, sentence: str) -> None:
+        if sentence not in self.limits:
+            self.limits.append(sentence)
+            self.progress.say(sentence)
