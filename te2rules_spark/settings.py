@@ -46,6 +46,12 @@ class Settings(BaseModel):
         default=None, description="the model's input columns, in order"
     )
     missing: float | None = Field(default=None, description="a number that stands for missing")
+    rounds: Literal["best", "all"] | int | None = Field(
+        default=None, description="the boosting rounds to use: 'best', 'all' or a number"
+    )
+    population: bool | None = Field(
+        default=None, description="true if the table is the whole population, false for a queue"
+    )
     min_support: int = Field(default=1, ge=1, description="fewest rows that a rule may match")
     time_limit: float | None = Field(
         default=None, gt=0, description="seconds after which the search stops with what it has"
@@ -74,6 +80,15 @@ class Settings(BaseModel):
     @classmethod
     def _all_is_no_limit(cls, value: Any) -> Any:
         return None if value == "all" else value
+
+    @field_validator("rounds", mode="before")
+    @classmethod
+    def _names_rounds(cls, value: Any) -> Any:
+        if value in (None, "best", "all"):
+            return value
+        if str(value).isdecimal() and int(value) > 0:
+            return int(value)
+        raise ValueError("must be 'best', 'all' or a number of rounds from 1 up")
 
     @field_validator("missing")
     @classmethod

@@ -16,19 +16,14 @@ from te2rules_spark.data.bookkeeping import (
     fidelity_of,
     rule_of,
 )
-from te2rules_spark.data.population import Population
+from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.errors import InputError
-from te2rules_spark.rules.book import CountedRule, ExplainSummary, Fidelity, ModelId, RuleBook
+from te2rules_spark.rules.book import CountedRule, ExplainSummary, ModelId, RuleBook
 from te2rules_spark.rules.rule import Rule
 from te2rules_spark.search.search import Search
 from te2rules_spark.search.tail import mine_tail
 
-MOST_ODDS_RATIO = 5
-"""A table whose odds of a flag are more than so many times the mined ones is no population."""
-_PASS_REFERENCE = (
-    "Pass the whole population as reference (--reference). If this table is that population, "
-    "pass it again."
-)
+_PASS_REFERENCE = "Pass the whole population as reference (--reference)."
 
 
 def choose_rules(
@@ -43,9 +38,11 @@ def choose_rules(
     """`can_use_stored` is false unless the model flags just as it did at mining."""
     population, progress = search.population, search.progress
     columns = columns_of(population, book)
-    counted_here = _is_population(population, book.mined_fidelity, has_reference)
-    if not counted_here and (has_reference or not can_use_stored):
-        raise InputError(_too_many_flagged(population, book.mined_fidelity) + _PASS_REFERENCE)
+    stated = has_reference or search.settings.population
+    part = why_a_part(population, book.mined_fidelity, stated)
+    advice, counted_here = way_out(population, stated, _PASS_REFERENCE), part is None
+    if part and (has_reference or not can_use_stored):
+        raise InputError(f"{part} {advice}")
     as_mined = tuple(replace(counted, counts=counted.mined) for counted in book.rules)
     listed = replace(
         book, rules=as_mined, columns=columns, fidelity=book.mined_fidelity, evaluated_with=None
@@ -71,13 +68,9 @@ def choose_rules(
         tail = count_rules(population, used, {counted.rule: counted.mined for counted in reusable})
 
     tail_fidelity = fidelity_of(population, tail)
-    tail_settings = {
-        **book.settings,
-        **search.settings.model_dump(include={"threshold", "target", "min_precision"}),
-    }
     summary = ExplainSummary(
         listed=listed,
-        tail=RuleBook(tail, columns, tail_settings, model, tail_fidelity, tail_fidelity),
+        tail=RuleBook(tail, columns, book.used_settings, model, tail_fidelity, tail_fidelity),
         counted_here=counted_here,
         rows=int(population.census.given_rows[0]),
         flagged=population.census.rows(Role.ACCOUNT),
@@ -86,29 +79,9 @@ def choose_rules(
         reused=sum(accounts[counted.rule] > 0 for counted in reusable),
         seconds=progress.seconds,
     )
-    notes = _notes(summary, population, book.mined_fidelity)
-    return replace(summary, limits=_causes(search, summary), notes=notes)
-
-
-def _is_population(population: Population, mined: Fidelity, has_reference: bool) -> bool:
-    if population.flagged and not population.others:
-        return False
-    # At the threshold of mining, so that choosing another one neither trips nor fools the test.
-    flagged = int(population.census.flagged_as_mined[0])
-    others = population.flagged + population.others - flagged
-    if has_reference or not flagged:
-        return True
-    if not mined.flagged:
-        return flagged < others
-    return flagged * (mined.rows - mined.flagged) <= MOST_ODDS_RATIO * mined.flagged * others
-
-
-def _too_many_flagged(population: Population, mined: Fidelity) -> str:
-    return (
-        f"{population.flagged:,} of the {population.flagged + population.others:,} rows are "
-        f"flagged, against {mined.flagged:,} of {mined.rows:,} at mining, so precision counted "
-        "on them would be too high. "
-    )
+    stored = f"{part} The figures shown are those of the mining run. {advice}" if part else None
+    summary = replace(summary, limits=_causes(search, summary), notes=_notes(summary, stored))
+    return replace(summary, failure=_failure(search, summary))
 
 
 def _recounted(
@@ -142,13 +115,27 @@ def _causes(search: Search, summary: ExplainSummary) -> tuple[str, ...]:
     if not summary.unexplained:
         return tuple(search.limits)
     if not summary.counted_here:
-        return (
-            "No tail was mined, as there are too few unflagged rows to count on. Pass reference.",
-        )
+        return ("No tail was mined, as there is no population to count on. Pass reference.",)
     return (*search.limits, *search.limits_on_rules())
 
 
-def _notes(summary: ExplainSummary, population: Population, mined: Fidelity) -> tuple[str, ...]:
+def _failure(search: Search, summary: ExplainSummary) -> str | None:
+    """Only a limit or `population=False` excuses an account without a rule."""
+    settings = search.settings
+    if summary.counted_here:
+        is_excused = settings.min_support > 1 or settings.num_stages
+        is_excused = is_excused or search.progress.now() >= search.deadline
+    elif settings.population:
+        return f"population is true, but all {summary.flagged:,} rows are flagged. Check the table."
+    else:
+        is_excused = settings.population is False
+    if is_excused or not summary.unexplained:
+        return None
+    left = f"{summary.unexplained:,} of {summary.flagged:,} flagged accounts are unexplained."
+    return " ".join([left, *(summary.limits if summary.counted_here else summary.notes)])
+
+
+def _notes(summary: ExplainSummary, on_stored_figures: str | None) -> tuple[str, ...]:
     if not summary.flagged:
         cause = (
             f"The model flags none of the {summary.rows:,} rows"
@@ -156,7 +143,4 @@ def _notes(summary: ExplainSummary, population: Population, mined: Fidelity) -> 
             else "The table has no rows"
         )
         return (f"{cause}, so there is nothing to explain.",)
-    if summary.counted_here:
-        return ()
-    stored = "The figures shown are those of the mining run. "
-    return (_too_many_flagged(population, mined) + stored + _PASS_REFERENCE,)
+    return (on_stored_figures,) if on_stored_figures else ()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from te2rules_spark.accounts.catalogue import build_catalogue
 from te2rules_spark.accounts.choosing import choose_rules
 from te2rules_spark.accounts.rows import explain_blocks_task, explain_table_task, explanation_schema
-from te2rules_spark.api.inputs import COUNTING_SETTINGS, open_inputs
+from te2rules_spark.api.inputs import open_inputs
+from te2rules_spark.api.keywords import given_settings
 from te2rules_spark.data.binding import require_columns
 from te2rules_spark.data.blocks import Role
 from te2rules_spark.data.population import Population
@@ -22,26 +23,41 @@ from te2rules_spark.rules.book import ExplainSummary, RuleBook
 from te2rules_spark.search.search import Search
 
 
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `explain` and `explaining`."""
+
+    model: Any
+    data: Any
+    id_col: str
+    reference: Any
+    previous: Any
+    carry: Sequence[str] | None
+    all_matches: bool
+    scratch: str | None
+    settings: Mapping[str, Any]
+    """Those that were given."""
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Request:
+        """From a call's `locals()`."""
+        named = {**arguments, "settings": given_settings(arguments)}
+        return cls(**{field.name: named[field.name] for field in fields(cls)})
+
+
 class Explainer:
     """Checks everything when it is made. `search` then needs a scope of `engine`."""
 
-    def __init__(
-        self,
-        book: RuleBook,
-        model: Any,
-        data: Any,
-        id_col: str,
-        *,
-        reference: Any = None,
-        previous: Any = None,
-        carry: Sequence[str] | None = None,
-        all_matches: bool = False,
-        scratch: str | None = None,
-        **settings: Any,
-    ) -> None:
+    def __init__(self, book: RuleBook, request: Request) -> None:
+        data, id_col, carry = request.data, request.id_col, request.carry
         self._progress = Progress()
         self._inputs = open_inputs(
-            model, data, settings, scratch, book=book, previous=previous, inherit=COUNTING_SETTINGS
+            request.model,
+            data,
+            request.settings,
+            request.scratch,
+            book=book,
+            previous=request.previous,
         )
         self.engine, self._book = self._inputs.frame.engine, book
         self._check_model()
@@ -51,21 +67,17 @@ class Explainer:
                 f"id_col is {id_col!r}, but must name one column. Put others in carry."
             )
         self._carried = list(dict.fromkeys(map(str, [id_col, *more])))
-        self._all_matches, self._is_lazy = all_matches, is_spark(data)
-        self._schema = explanation_schema(all_matches)
+        self._all_matches, self._is_lazy = request.all_matches, is_spark(data)
+        self._schema = explanation_schema(request.all_matches)
         require_columns(self._inputs.frame, self._carried[:1], "id_col")
         require_columns(self._inputs.frame, self._carried, "carry")
         if clashes := [name for name in self._carried if name.lower() in self._schema.names]:
             raise InputError(
                 f"Explanations have a column {clashes[0]!r} of their own. Rename yours."
             )
-        saved, reading = book.settings, self._inputs.reading
-        as_mined = self._inputs.ensemble.output.decision(saved["threshold"], saved["target"])
-        self._counted = replace(
-            reading, mined_decision=None if as_mined == reading.decision else as_mined
-        )
+        self._counted = self._inputs.reading
         self._accounts = replace(self._counted, is_explained=True, is_counted=False)
-        self._tables = self._tables_to_read(reference)
+        self._tables = self._tables_to_read(request.reference)
 
     def search(self) -> ExplainSummary:
         with self._progress.phase("read"):
@@ -78,7 +90,7 @@ class Explainer:
         )
         summary = choose_rules(
             Search(self._population, inputs.settings, self._progress),
-            self._book,
+            replace(self._book, overrides=inputs.overrides(self._book, ("max_rules", "method"))),
             inputs.previous,
             inputs.ensemble.id,
             can_use_stored=flags_as_mined,

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from te2rules_spark.api.inheriting import (
+    distrusting_codes,
+    inherited_names,
+    inherited_settings,
+    is_mined_from,
+    read_inheriting,
+)
 from te2rules_spark.data.binding import name_features, source_of
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
 from te2rules_spark.data.reading import Reading
 from te2rules_spark.engines.engine import Frame
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.decision import Decision
 from te2rules_spark.readers.ensemble import Ensemble
-from te2rules_spark.readers.load import read_model
 from te2rules_spark.readers.slot_names import with_slot_names
 from te2rules_spark.rules.book import RuleBook
-from te2rules_spark.settings import Settings, validated
-
-# These say what is flagged, so a list means nothing without them.
-_ALWAYS_INHERITED = ("threshold", "target")
-COUNTING_SETTINGS = ("min_precision", "min_support", "seed")
+from te2rules_spark.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class Inputs:
         resolved = {"missing": self.ensemble.missing, "feature_cols": list(names)}
         return {**self.settings.model_dump(), **resolved}
 
+    def overrides(self, book: RuleBook, unused: Container[str]) -> dict[str, Any]:
+        """The settings in which this run differs from the list, but for `unused` ones."""
+        used = self.saved_settings().items()
+        return {n: value for n, value in used if n not in unused and value != book.settings.get(n)}
+
 
 def open_inputs(
     model: Any,
@@ -55,7 +63,6 @@ def open_inputs(
     *,
     book: RuleBook | None = None,
     previous: Any = None,
-    inherit: Sequence[str] = (),
 ) -> Inputs:
     """Settings that are not `given` come from `book` or else from `previous`, a `RuleList`."""
     if previous is not None and not isinstance(getattr(previous, "book", None), RuleBook):
@@ -65,37 +72,41 @@ def open_inputs(
         )
     earlier = None if previous is None else previous.book
     heir_of = book or earlier
-    inherited = {n: heir_of.settings[n] for n in (*_ALWAYS_INHERITED, *inherit)} if heir_of else {}
-    settings = validated(Settings, {**inherited, **given})
+    settings = inherited_settings(given, heir_of, is_mining=book is None)
     spark = data.sparkSession if is_spark(data) else None
-    ensemble = read_model(model, missing=settings.missing, spark=spark, scratch=scratch)
+    ensemble = read_inheriting(model, given, heir_of, spark=spark, scratch=scratch)
     frame = _open(ensemble, data, scratch)
     if spark:
         ensemble = with_slot_names(ensemble, frame.data)
     if heir_of:
-        # A wrapper knows what it takes for missing. A saved booster has forgotten.
-        is_known = hasattr(model, "missing") and heir_of.model != ensemble.id
-        if "missing" not in given and ensemble.missing is None and not is_known:
-            ensemble = ensemble.with_missing(heir_of.settings["missing"])
-        names = _inherited_names(heir_of, ensemble, settings)
+        names = inherited_names(heir_of, ensemble, settings)
         settings = settings.model_copy(update=names)
-        if names.get("categories") and heir_of.model != ensemble.id:
-            ensemble = _distrusting_codes(ensemble)
-    ensemble = name_features(ensemble, frame, settings)
+        if names.get("categories") and not is_mined_from(heir_of, ensemble):
+            ensemble = distrusting_codes(ensemble)
+    unnamed, ensemble = ensemble, name_features(ensemble, frame, settings)
+    settings = settings.model_copy(update={"categories": _needed(settings, unnamed, ensemble)})
     ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
     earlier = earlier and still_applicable(earlier, frame)
     reading = plan_reading(ensemble, frame, settings, [b for b in (book, earlier) if b])
+    if heir_of:
+        reading = replace(reading, mined_decision=_mined_decision(heir_of, ensemble, reading))
     return Inputs(ensemble, settings, frame, reading, earlier)
 
 
-def _distrusting_codes(ensemble: Ensemble) -> Ensemble:
-    """A retrained model may number other categories. A value with no inherited name shows it."""
-    features = (replace(f, accepts_unseen=False) if f.codes_only else f for f in ensemble.features)
-    note = (
-        "This model stores no category names, so the earlier model's were used. "
-        "If it numbers them differently, set categories."
-    )
-    return replace(ensemble, features=tuple(features), notes=(*ensemble.notes, note))
+def _needed(settings: Settings, unnamed: Ensemble, named: Ensemble) -> dict[str, Any] | None:
+    """The `categories` that the model lacks. Saving others would only spread their names."""
+    pairs = zip(unnamed.features, named.features, strict=True)
+    coded = {after.name for before, after in pairs if before.codes_only}
+    return {name: c for name, c in (settings.categories or {}).items() if name in coded} or None
+
+
+def _mined_decision(book: RuleBook, ensemble: Ensemble, reading: Reading) -> Decision | None:
+    """What was flagged at mining, if that is something else and this model can flag it."""
+    try:
+        mined = ensemble.output.decision(book.settings["threshold"], book.settings["target"])
+    except InputError:
+        return None
+    return None if mined == reading.decision else mined
 
 
 def _open(ensemble: Ensemble, data: Any, scratch: str | None) -> Frame:
@@ -111,20 +122,3 @@ def _vector_notes(ensemble: Ensemble, frame: Frame) -> list[str]:
         for name in sources
         if name in frame.names and frame.is_vector(name)
     ]
-
-
-def _inherited_names(book: RuleBook, ensemble: Ensemble, settings: Settings) -> dict[str, Any]:
-    """A retrained model that names its own columns and categories needs none of the old ones."""
-    names = {}
-    is_unnamed = any(feature.name is None for feature in ensemble.features)
-    own = {feature.name for feature in ensemble.features}
-    is_renamed = book.model == ensemble.id and not own >= set(book.columns)
-    if settings.feature_cols is None and (is_unnamed or is_renamed):
-        names["feature_cols"] = book.settings["feature_cols"]
-    if settings.categories is None and book.settings["categories"]:
-        coded = {feature.name for feature in ensemble.features if feature.codes_only}
-        saved = book.settings["categories"].items()
-        names["categories"] = {
-            n: c for n, c in saved if n in coded or (coded and "feature_cols" in names)
-        }
-    return names

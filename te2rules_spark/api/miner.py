@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from te2rules_spark.api.inputs import Inputs, open_inputs
+from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
 from te2rules_spark.api.rule_list import RuleList
+from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.reading import Reading
 from te2rules_spark.engines.engine import Table
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import Refresh
+from te2rules_spark.rules.rule import Category
 from te2rules_spark.search.mine import mine_book
 from te2rules_spark.search.search import Search
 from te2rules_spark.settings import Settings, validated
+
+_WHOLE = "Pass the whole population."
 
 
 class RuleMiner:
@@ -25,7 +31,7 @@ class RuleMiner:
 
     >>> rules = RuleMiner(min_precision=0.95, max_rules=50).fit(model, accounts)
 
-    Settings, all by keyword:
+    Settings, with their defaults. A refresh takes those that are not given from its list.
         min_precision (0.95): least share of a rule's rows that the model flags.
         max_rules (50): most rules in the list. None covers every flagged row.
         method ("guided"): "paper" is Algorithm 1 of the TE2Rules paper.
@@ -36,18 +42,40 @@ class RuleMiner:
         categories: per column, its categories in code order, if the model stores none.
         feature_cols: the model's input columns in order, if it stores no names.
         missing: a number that stands for missing.
+        rounds (those that the model's predict uses): "best", "all" or a number of rounds.
+        population: True if the table is the whole population, however many are flagged.
         min_support (1): fewest rows that a rule may match.
         time_limit: seconds after which the search stops with what it has.
         seed (0): seed of the samples.
     """
 
-    def __init__(self, **settings: Any) -> None:
-        self.settings = validated(Settings, settings)
+    @checking_keywords
+    def __init__(
+        self,
+        *,
+        min_precision: float = UNSET,
+        max_rules: int | Literal["all"] | None = UNSET,
+        method: Literal["guided", "paper"] = UNSET,
+        num_stages: int | None = UNSET,
+        threshold: float | None = UNSET,
+        target: Category | None = UNSET,
+        prediction_col: str | None = UNSET,
+        categories: Mapping[str, Sequence[Category]] | None = UNSET,
+        feature_cols: Sequence[str] | None = UNSET,
+        missing: float | None = UNSET,
+        rounds: Literal["best", "all"] | int | None = UNSET,
+        population: bool | None = UNSET,
+        min_support: int = UNSET,
+        time_limit: float | None = UNSET,
+        seed: int = UNSET,
+    ) -> None:
+        self.settings = validated(Settings, given_settings(locals()))
 
     def __repr__(self) -> str:
-        changed = self.settings.model_dump(exclude_defaults=True).items()
+        changed = self.settings.model_dump(exclude_unset=True).items()
         return f"RuleMiner({', '.join(f'{name}={value!r}' for name, value in changed)})"
 
+    @checking_keywords
     def fit(
         self,
         model: Any,
@@ -64,6 +92,8 @@ class RuleMiner:
         their place. `holdout`, a table or a share of `data`, is left out of mining and
         measured apart. `scratch` is a folder or catalog schema to use instead of Spark's cache.
         """
+        if self.settings.population is False:
+            raise InputError(f"population is false, but rules cannot be mined on a queue. {_WHOLE}")
         progress = Progress()
         given = self.settings.model_dump(exclude_unset=True)
         inputs = open_inputs(model, data, given, scratch, previous=previous)
@@ -71,6 +101,11 @@ class RuleMiner:
         with inputs.frame.engine.scope():
             with progress.phase("read"):
                 population = Population(inputs.frame.engine, tables)
+            stated = inputs.settings.population
+            if previous is not None and (
+                why := why_a_part(population, previous.book.mined_fidelity, stated)
+            ):
+                raise InputError(f"{why} {way_out(population, stated, _WHOLE)}")
             search = Search(population, inputs.settings, progress)
             if isinstance(holdout, Real):
                 _check_split(population, float(holdout))

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from te2rules_spark import storage
 from te2rules_spark.api.applying import with_rule_ids
-from te2rules_spark.api.explaining import Explainer
-from te2rules_spark.api.inputs import COUNTING_SETTINGS, open_inputs
-from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
-from te2rules_spark.data.population import Population
-from te2rules_spark.data.progress import Progress
+from te2rules_spark.api.evaluating import evaluated
+from te2rules_spark.api.explaining import Explainer, Request
+from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
 from te2rules_spark.engines.frames import is_spark
 from te2rules_spark.report import html, terminal, tracking
 from te2rules_spark.rules.book import CountedRule, ExplainSummary, Fidelity, RuleBook, Stage
+from te2rules_spark.rules.rule import Category
 from te2rules_spark.rules.saved import from_json, to_json
 from te2rules_spark.rules.sql import first_match_sql, identifier, rule_sql
 from te2rules_spark.rules.text import rule_text
-from te2rules_spark.settings import Settings
 
 _TABLE_TYPES = {
     "conditions": int,
@@ -124,52 +122,92 @@ class RuleList:
         """`data` with a column `rule_id`: the matching rule of highest recall, or null."""
         return with_rule_ids(self.book, data)
 
+    @checking_keywords
     def evaluate(
-        self, model: Any, data: Any, *, scratch: str | None = None, **settings: Any
+        self,
+        model: Any,
+        data: Any,
+        *,
+        scratch: str | None = None,
+        min_precision: float = UNSET,
+        threshold: float | None = UNSET,
+        target: Category | None = UNSET,
+        prediction_col: str | None = UNSET,
+        categories: Mapping[str, Sequence[Category]] | None = UNSET,
+        feature_cols: Sequence[str] | None = UNSET,
+        missing: float | None = UNSET,
+        rounds: Literal["best", "all"] | int | None = UNSET,
+        population: bool | None = UNSET,
+        min_support: int = UNSET,
+        seed: int = UNSET,
     ) -> RuleList:
         """The same rules, counted on other data or under another model."""
-        progress, book = Progress(), self.book
-        inputs = open_inputs(model, data, settings, scratch, book=book, inherit=COUNTING_SETTINGS)
-        engine, reading = inputs.frame.engine, inputs.reading
-        with engine.scope():
-            with progress.phase("read"):
-                population = Population(engine, [(inputs.frame.select(reading.names), reading)])
-            with progress.phase("count"):
-                mined = {counted.rule: counted.mined for counted in self}
-                rules = count_rules(population, list(mined), mined)
-        evaluated = RuleBook(
-            rules=rules,
-            columns=columns_of(population, book),
-            settings={
-                **book.settings,
-                **inputs.settings.model_dump(include=set(COUNTING_SETTINGS)),
-            },
-            model=book.model,
-            fidelity=fidelity_of(population, rules),
-            mined_fidelity=book.mined_fidelity,
-            evaluated_with=inputs.ensemble.id,
-            stages=book.stages,
-            notes=(*inputs.ensemble.notes, *_other_flags(book, inputs.settings)),
-            seconds=progress.seconds,
-        )
-        return RuleList(evaluated)
+        return RuleList(evaluated(self.book, model, data, given_settings(locals()), scratch))
 
-    def explain(self, model: Any, data: Any, id_col: str, **options: Any) -> Any:
+    @checking_keywords
+    def explain(
+        self,
+        model: Any,
+        data: Any,
+        id_col: str,
+        *,
+        reference: Any = None,
+        previous: RuleList | None = None,
+        carry: Sequence[str] | None = None,
+        all_matches: bool = False,
+        scratch: str | None = None,
+        min_precision: float = UNSET,
+        num_stages: int | None = UNSET,
+        threshold: float | None = UNSET,
+        target: Category | None = UNSET,
+        prediction_col: str | None = UNSET,
+        categories: Mapping[str, Sequence[Category]] | None = UNSET,
+        feature_cols: Sequence[str] | None = UNSET,
+        missing: float | None = UNSET,
+        rounds: Literal["best", "all"] | int | None = UNSET,
+        population: bool | None = UNSET,
+        min_support: int = UNSET,
+        time_limit: float | None = UNSET,
+        seed: int = UNSET,
+    ) -> Any:
         """A row per flagged account, with a rule that is true of it. Options: see `explaining`.
 
         Nothing stays cached, so a Spark result scores the table again each time it is used.
         `explaining` spares that, and also gives the run's summary and tail rules.
         """
-        explainer = Explainer(self.book, model, data, id_col, **options)
+        explainer = Explainer(self.book, Request.of(locals()))
         with explainer.engine.scope():
             summary = explainer.search()
         if summary.unexplained or not summary.counted_here:
             warnings.warn(" ".join([*summary.notes, *summary.limits]), stacklevel=2)
         return explainer.standing_alone()
 
+    @checking_keywords
     @contextmanager
     def explaining(
-        self, model: Any, data: Any, id_col: str, **options: Any
+        self,
+        model: Any,
+        data: Any,
+        id_col: str,
+        *,
+        reference: Any = None,
+        previous: RuleList | None = None,
+        carry: Sequence[str] | None = None,
+        all_matches: bool = False,
+        scratch: str | None = None,
+        min_precision: float = UNSET,
+        num_stages: int | None = UNSET,
+        threshold: float | None = UNSET,
+        target: Category | None = UNSET,
+        prediction_col: str | None = UNSET,
+        categories: Mapping[str, Sequence[Category]] | None = UNSET,
+        feature_cols: Sequence[str] | None = UNSET,
+        missing: float | None = UNSET,
+        rounds: Literal["best", "all"] | int | None = UNSET,
+        population: bool | None = UNSET,
+        min_support: int = UNSET,
+        time_limit: float | None = UNSET,
+        seed: int = UNSET,
     ) -> Iterator[ExplainRun]:
         """`explain` for jobs. Write `run.explanations` inside the `with` block.
 
@@ -180,18 +218,10 @@ class RuleList:
             all_matches: add `matching_rule_ids`.
             scratch: a folder or catalog schema to use instead of Spark's cache.
         """
-        explainer = Explainer(self.book, model, data, id_col, **options)
+        explainer = Explainer(self.book, Request.of(locals()))
         with explainer.engine.scope():
             summary = explainer.search()
             run = ExplainRun(explainer.from_blocks(), summary)
             yield run
         if is_spark(data):  # Its blocks are gone, so the frame must now read the table itself.
             run.explanations = explainer.standing_alone()
-
-
-def _other_flags(book: RuleBook, settings: Settings) -> list[str]:
-    return [
-        f"These counts are for {name}={value!r}. The list keeps its own {name} for later runs."
-        for name, value in settings.model_dump(include={"threshold", "target"}).items()
-        if value != book.settings[name]
-    ]

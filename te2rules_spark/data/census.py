@@ -43,6 +43,11 @@ class Census:
     def rows(self, role: Role) -> int:
         return int(self._sketch[role].sum())
 
+    @property
+    def counted_rows(self) -> int:
+        """The population's rows, with those that are held out."""
+        return int(self._sketch.sum()) - self.rows(Role.ACCOUNT)
+
     def rows_by_level(self, role: Role) -> Ints:
         return self._sketch[role].sum(axis=(1, 2))
 

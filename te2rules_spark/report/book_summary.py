@@ -72,7 +72,7 @@ def _drift(book: RuleBook) -> list[str]:
         f"The model now flags {part_of(now.flagged, now.rows, 'row')}, "
         f"against {part_of(then.flagged, then.rows)} then.",
     ]
-    bar = book.settings["min_precision"]
+    bar = book.used_settings["min_precision"]
     numbered = list(enumerate((counted.counts for counted in book.rules), start=1))
     short = [number for number, counts in numbered if counts.precision < bar]
     idle = [number for number, counts in numbered if not counts.support]
@@ -141,7 +141,7 @@ def _rules(book: RuleBook, most_rules: int) -> Section:
                 counted=counted,
                 conditions=condition_lines(counted, book),
                 evidence=evidence(
-                    counts.positives, counts.support, "row", book.settings["min_precision"]
+                    counts.positives, counts.support, "row", book.used_settings["min_precision"]
                 ),
                 gain=f"adds {count(counts.added, 'flagged row')}",
                 total=total,
@@ -160,11 +160,11 @@ def _rules(book: RuleBook, most_rules: int) -> Section:
 
 
 def _alarm(counted: CountedRule, book: RuleBook) -> str:
-    counts, bar = counted.counts, book.settings["min_precision"]
+    counts, bar = counted.counts, book.used_settings["min_precision"]
     if not counts.support:
         return "idle"
     if counts.precision >= bar:
-        return "below min_support" if counts.support < book.settings["min_support"] else ""
+        return "below min_support" if counts.support < book.used_settings["min_support"] else ""
     could_be_chance = counts.precision_interval()[1] >= bar
     return f"below {percent(bar, bar)}" + (", perhaps by chance" if could_be_chance else "")
 
@@ -182,7 +182,7 @@ def _left(book: RuleBook) -> list[str]:
 
 
 def _why_it_ends(book: RuleBook) -> list[str]:
-    most = book.settings["max_rules"]
+    most = book.used_settings["max_rules"]
     if book.evaluated_with or most is None or not book.rules:
         return []
     if len(book.rules) >= most:

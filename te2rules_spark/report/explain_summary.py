@@ -124,7 +124,7 @@ def _section(run: ExplainSummary, book: RuleBook, title: str, prefix: str, most:
                 counted=counted,
                 conditions=condition_lines(counted, book),
                 evidence=evidence(
-                    counts.positives, counts.support, "account", book.settings["min_precision"]
+                    counts.positives, counts.support, "account", book.used_settings["min_precision"]
                 ),
                 gain=f"explains {part_of(explained, run.flagged, 'flagged account')}",
                 total=total,

@@ -66,7 +66,7 @@ def condition_lines(counted: CountedRule, book: RuleBook) -> tuple[str, ...]:
 
 def history(counted: CountedRule, book: RuleBook, noun: str) -> tuple[str, ...]:
     """Now against then, for a rule that was counted again."""
-    bar, mined = book.settings["min_precision"], counted.mined
+    bar, mined = book.used_settings["min_precision"], counted.mined
     then = f"at mining, {evidence(mined.positives, mined.support, noun, bar, past=True)}"
     if not counted.counts.support:
         return (then,)

@@ -64,7 +64,9 @@ def _log(job: str, book: RuleBook, figures: Mapping[str, float], files: Mapping[
     # Tags, because MLflow refuses a second value for a parameter, and a notebook cell gets rerun.
     # The long settings are in rules.json.
     tags = {
-        name: value for name, value in book.settings.items() if not isinstance(value, list | dict)
+        name: value
+        for name, value in book.used_settings.items()
+        if not isinstance(value, list | dict)
     }
     tags |= {"model": model.description, "model_fingerprint": model.fingerprint}
     active = mlflow.active_run()

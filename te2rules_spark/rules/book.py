@@ -147,6 +147,13 @@ class RuleBook:
     """Other sentences that a reader needs, such as why the list is empty."""
     seconds: Mapping[str, float] = field(default_factory=dict, compare=False)
     """Time per phase."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that these counts were taken with, where they are not the list's own."""
+
+    @property
+    def used_settings(self) -> dict[str, Any]:
+        """What to report beside the counts. Later runs inherit `settings`."""
+        return {**self.settings, **self.overrides}
 
     def by_priority(self) -> list[CountedRule]:
         """The order in which rules claim a row: highest recall at mining first."""
@@ -176,6 +183,13 @@ class ExplainSummary:
     """A sentence per cause of unexplained accounts."""
     notes: tuple[str, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict, compare=False)
+    failure: str | None = None
+    """Why the run must not be published: it fell short in a way that the user did not ask for."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that the run used, whether given or inherited."""
+        return self.listed.used_settings
 
     @property
     def by_list(self) -> int:

@@ -9,6 +9,9 @@ from functools import cached_property
 
 Category = str | int | float | bool
 
+FEWEST_ROWS_TO_NAME = 10
+"""A category that fewer rows hold may single out an account, so nothing for sharing names it."""
+
 
 @dataclass(frozen=True)
 class Range:

@@ -42,6 +42,7 @@ def to_json(book: RuleBook) -> str:
         "version": VERSION,
         **{name: getattr(book, name) for name in (*_RECORDS, "stages", "limits", "notes")},
         "settings": dict(book.settings),
+        **({"overrides": dict(book.overrides)} if book.overrides else {}),
         "seconds": dict(book.seconds),
         "columns": list(book.columns.values()),
     }
@@ -97,6 +98,7 @@ def _book(saved: dict[str, Any], source: str) -> RuleBook:
         limits=tuple(saved["limits"]),
         notes=tuple(saved["notes"]),
         seconds=saved["seconds"],
+        overrides=saved.get("overrides", {}),
         **records,
     )
 

@@ -117,10 +117,10 @@ def test_a_bad_table_gets_one_clear_error(change, message):
 
 def test_every_bad_setting_is_named_at_once():
     with pytest.raises(InputError) as error:
-        RuleMiner(min_precision=95, max_rule=3, method="fast")
+        RuleMiner(min_precision=95, method="fast", rounds=0)
     assert "min_precision is 95, but must lie in (0, 1]. For 95%, use 0.95." in str(error.value)
-    assert "max_rule is not a setting. Did you mean max_rules?" in str(error.value)
     assert "method is 'fast'" in str(error.value)
+    assert "rounds is 0, but must be 'best', 'all' or a number" in str(error.value)
 
 
 def test_transform_takes_the_matching_rule_of_highest_recall():

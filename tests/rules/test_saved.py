@@ -11,6 +11,18 @@ from tests.cases import demo_case, demo_miner, demo_rules
 VERSION_1 = Path(__file__).with_name("version_1.json")
 
 
+def assert_holds(saved_again, original):
+    """Nothing is lost or changed. Newer fields may have been added."""
+    if isinstance(original, dict):
+        for name, value in original.items():
+            assert_holds(saved_again[name], value)
+    elif isinstance(original, list):
+        for pair in zip(saved_again, original, strict=True):
+            assert_holds(*pair)
+    else:
+        assert saved_again == original
+
+
 def test_a_list_comes_back_whole(tmp_path):
     model, table, _ = demo_case()
     rules = demo_miner().fit(model, table, previous=demo_rules(), holdout=0.2)
@@ -23,7 +35,7 @@ def test_a_list_comes_back_whole(tmp_path):
 
 def test_format_version_1_opens_whole():
     rules = RuleList.load(VERSION_1)
-    assert json.loads(to_json(rules.book)) == json.loads(VERSION_1.read_text(encoding="utf-8"))
+    assert_holds(json.loads(to_json(rules.book)), json.loads(VERSION_1.read_text(encoding="utf-8")))
     table = pd.DataFrame(
         {"age": [29, 30, 30], "country": ["DE", "FR", "US"], "income": [1, 2, None]}
     )

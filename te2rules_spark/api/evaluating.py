@@ -1,0 +1,56 @@
+"""One run of `evaluate`: a list's rules, counted on other data or under another model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from te2rules_spark.api.inputs import open_inputs
+from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
+from te2rules_spark.data.extent import why_a_part
+from te2rules_spark.data.population import Population
+from te2rules_spark.data.progress import Progress
+from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.settings import Settings
+
+_UNUSED = ("max_rules", "method", "num_stages", "time_limit")
+# The mined counts hold whatever these are, so the evaluated list takes them for its own.
+_ADOPTED = {"min_precision", "min_support", "seed"}
+
+
+def evaluated(
+    book: RuleBook, model: Any, data: Any, given: Mapping[str, Any], scratch: str | None
+) -> RuleBook:
+    progress = Progress()
+    inputs = open_inputs(model, data, given, scratch, book=book)
+    engine, reading, settings = inputs.frame.engine, inputs.reading, inputs.settings
+    with engine.scope():
+        with progress.phase("read"):
+            population = Population(engine, [(inputs.frame.select(reading.names), reading)])
+        with progress.phase("count"):
+            mined = {counted.rule: counted.mined for counted in book.rules}
+            rules = count_rules(population, list(mined), mined)
+    book = replace(book, settings={**book.settings, **settings.model_dump(include=_ADOPTED)})
+    part = why_a_part(population, book.mined_fidelity, settings.population)
+    return RuleBook(
+        rules=rules,
+        columns=columns_of(population, book),
+        settings=book.settings,
+        overrides=inputs.overrides(book, _UNUSED),
+        model=book.model,
+        fidelity=fidelity_of(population, rules),
+        mined_fidelity=book.mined_fidelity,
+        evaluated_with=inputs.ensemble.id,
+        stages=book.stages,
+        notes=(*inputs.ensemble.notes, *filter(None, [part]), *_other_flags(book, settings)),
+        seconds=progress.seconds,
+    )
+
+
+def _other_flags(book: RuleBook, settings: Settings) -> list[str]:
+    return [
+        f"These counts are for {name}={value!r}. The list keeps its own {name} for later runs."
+        for name, value in settings.model_dump(include={"threshold", "target"}).items()
+        if value != book.settings[name]
+    ]
