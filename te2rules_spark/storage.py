@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,8 +72,7 @@ def read_in_subfolders(folder: Location, name: str, spark: Any = None) -> dict[s
         if not is_uri(folder):
             found = Path(folder).expanduser().glob(f"*/{name}")
             return {file.parent.name: file.read_bytes() for file in found}
-        uri = os.fspath(folder)
-        files = _files(join(without_wildcards(uri), f"*/{name}"), _session(uri, spark))
+        files = _files_below(os.fspath(folder), f"*/{name}", spark)
         rows = [] if files is None else files.select("path", "content").collect()
         return {
             unquote(row.path.rpartition(f"/{name}")[0].rpartition("/")[2]): bytes(row.content)
@@ -85,24 +85,29 @@ def holds(folder: Location, pattern: str, spark: Any = None) -> bool:
     with explained("read", folder):
         if not is_uri(folder):
             return any(Path(folder).expanduser().glob(pattern))
-        uri = os.fspath(folder)
-        files = _files(join(without_wildcards(uri), pattern), _session(uri, spark))
+        files = _files_below(os.fspath(folder), pattern, spark)
         return files is not None and bool(files.inputFiles())
 
 
 def prepare_folder(folder: Location, spark: Any = None) -> None:
-    """Fail now, and not after a long job, if `folder` is out of reach."""
+    """Fail now, and not after a long job, if `folder` cannot be written."""
     with explained("write to", folder):
-        if is_uri(folder):
-            uri = os.fspath(folder)
-            _files(join(without_wildcards(uri), _draft_name("probe")), _session(uri, spark))
+        if not is_uri(folder):
+            path = Path(folder).expanduser()
+            if path.is_file():
+                raise InputError(f"Cannot write to {folder}: it is a file. Name a folder.")
+            path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()
             return
-        path = Path(folder).expanduser()
-        if path.is_file():
-            raise InputError(f"Cannot write to {folder}: it is a file. Name a folder.")
-        path.mkdir(parents=True, exist_ok=True)
-        if not os.access(path, os.W_OK):
-            raise InputError(f"Cannot write to {folder}: Permission denied.")
+        spark = _session(os.fspath(folder), spark)
+        if has_jvm(spark):
+            store, probe = hadoop_file(join(folder, _draft_name("probe")), spark)
+            store.create(probe).close()
+            store.delete(probe, False)
+        else:
+            # Spark Connect cannot delete, but no rows in no partitions leave only a marker.
+            nothing = spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
+            nothing.mode("append").parquet(join(folder, "_writable"))
 
 
 def write_text(path: Location, text: str, spark: Any = None) -> None:
@@ -113,7 +118,7 @@ def write_text(path: Location, text: str, spark: Any = None) -> None:
             return
         uri = os.fspath(path)
         spark = _session(uri, spark)
-        if hasattr(spark, "sparkContext"):
+        if has_jvm(spark):
             _write_hadoop_file(uri, text, spark)
         else:
             _write_one_row(uri, text, spark)
@@ -158,6 +163,20 @@ def active_session() -> Any:
         return None
 
 
+def has_jvm(spark: Any) -> bool:
+    """Whether the session is classic, with a SparkContext, and not one of Spark Connect."""
+    try:
+        return spark.sparkContext is not None
+    except (AttributeError, NotImplementedError):  # The second is what Spark Connect 3.5 raises.
+        return False
+
+
+def hadoop_file(uri: str, spark: Any) -> tuple[Any, Any]:
+    """Hadoop's file system and path for `uri`, in a session that `has_jvm`."""
+    path = spark._jvm.org.apache.hadoop.fs.Path(uri)
+    return path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()), path
+
+
 def _session(uri: str, spark: Any) -> Any:
     spark = active_session() if spark is None else spark
     if spark is None:
@@ -179,6 +198,19 @@ def _files(pattern: str, spark: Any) -> Any:
     return files
 
 
+def _files_below(uri: str, pattern: str, spark: Any) -> Any:
+    spark, exactly = _session(uri, spark), without_wildcards(uri)
+    try:
+        return _files(join(exactly, pattern), spark)
+    except Exception:
+        # HDFS answers "Permission denied" for a path below a file, where others find nothing.
+        found = _files(exactly, spark)
+        names = [unquote(file).rpartition("/")[2] for file in found.inputFiles()] if found else []
+        if names == [uri.rpartition("/")[2]]:
+            return None
+        raise
+
+
 def _draft_name(name: str) -> str:
     return f".{name}.{uuid.uuid4().hex[:8]}.draft"
 
@@ -195,10 +227,8 @@ def _write_file(file: Path, text: str) -> None:
 
 def _write_hadoop_file(uri: str, text: str, spark: Any) -> None:
     # PySpark has no public call that writes one true file, and a report must open in a browser.
-    hadoop_path = spark._jvm.org.apache.hadoop.fs.Path
-    file = hadoop_path(uri)
-    draft = hadoop_path(file.getParent(), _draft_name(file.getName()))
-    store = file.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
+    store, file = hadoop_file(uri, spark)
+    _, draft = hadoop_file(join(file.getParent().toString(), _draft_name(file.getName())), spark)
     if store.isDirectory(file):
         raise InputError(f"Cannot write {uri}: it is a folder. Name a file.")
     stream = store.create(draft)
