@@ -15,6 +15,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Link, Output
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.trees import summed_up
 
 Json = dict[str, Any]
 
@@ -106,16 +107,17 @@ def _output(info: Json, n_margins: int) -> Output:
     return Output(_CLASSIFIER_LINKS[loss], classes, predicts_from_margins=True, cutoff=cutoff)
 
 
-def _oblivious(tree: Json) -> tuple[Any, Sequence[Json], Any, Any]:
+def _oblivious(tree: Json) -> tuple[Any, Sequence[Json], Any, Any, Any]:
     """A full binary tree in level order. The last split sets a leaf's highest bit, so it leads."""
     splits = (tree["splits"] or [])[::-1]
     n_leaves = 2 ** len(splits)
     left = np.concatenate([2 * np.arange(n_leaves - 1) + 1, np.full(n_leaves, -1)])
     levels = np.repeat(np.arange(len(splits)), 2 ** np.arange(len(splits)))
-    return left, splits, levels, np.reshape(tree["leaf_values"], (n_leaves, -1))
+    leaves = np.reshape(tree["leaf_values"], (n_leaves, -1))
+    return left, splits, levels, leaves, tree.get("leaf_weights") or 0
 
 
-def _nested(root: Json) -> tuple[Any, Sequence[Json], Any, Any]:
+def _nested(root: Json) -> tuple[Any, Sequence[Json], Any, Any, Any]:
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes) if "split" in node else -1)
@@ -123,11 +125,18 @@ def _nested(root: Json) -> tuple[Any, Sequence[Json], Any, Any]:
             nodes += [node["left"], node["right"]]
     splits = [node["split"] for node in nodes if "split" in node]
     leaves = [np.atleast_1d(node["value"]) for node in nodes if "split" not in node]
-    return np.array(left), splits, np.arange(len(splits)), np.array(leaves)
+    weights = [node.get("weight", 0) for node in nodes if "split" not in node]
+    return np.array(left), splits, np.arange(len(splits)), np.array(leaves), weights
 
 
 def _tree(
-    left: Any, splits: Sequence[Json], split_of: Any, leaves: Any, scale: float, nan_is_low: Any
+    left: Any,
+    splits: Sequence[Json],
+    split_of: Any,
+    leaves: Any,
+    weights: Any,
+    scale: float,
+    nan_is_low: Any,
 ) -> Tree:
     """`split_of` picks a split for each inner node, whose right child follows its left one."""
     for split in splits:
@@ -145,4 +154,7 @@ def _tree(
     value = np.zeros((len(left), leaves.shape[1]))
     value[~is_split] = leaves * scale
     right = np.where(is_split, left + 1, -1).astype(np.int32)
-    return Tree(left.astype(np.int32), right, feature, bound, nan_is_low[feature], value)
+    weight = np.zeros(len(left))
+    weight[~is_split] = weights
+    weight = summed_up(left, right, weight)
+    return Tree(left.astype(np.int32), right, feature, bound, nan_is_low[feature], value, weight)

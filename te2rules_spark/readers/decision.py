@@ -18,6 +18,15 @@ ProbabilityLink = Literal["probability", "logistic", "softmax", "shares", "step"
 Link = ValueLink | ProbabilityLink
 
 _LEAST_PROBABILITY = 1e-12
+_MARGIN_NAMES = {
+    "identity": "prediction",
+    "exp": "log of the prediction",
+    "logistic": "log-odds",
+    "probability": "probability",
+    "shares": "probability",
+    "softmax": "margin of the class",
+    "isolation": "log2 of the anomaly score",
+}
 
 
 class Verdicts(NamedTuple):
@@ -26,6 +35,13 @@ class Verdicts(NamedTuple):
     flagged: NDArray[np.bool_]
     gap: NDArray[np.float64]
     """How far the row is from flipping: in log-odds for a probability. Only for sampling."""
+
+
+class Margin(NamedTuple):
+    """The one number that contributions add up to: `margins @ weights`. The score rises with it."""
+
+    weights: NDArray[np.float64]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,8 @@ class Output:
     wins_at_cutoff: bool = False
     class_thresholds: tuple[float, ...] | None = None
     """Spark ML's `thresholds`: the class with the highest probability over threshold wins."""
+    votes: int = 1
+    """What the margins add up to, under the link "shares"."""
 
     @property
     def is_probability(self) -> bool:
@@ -74,6 +92,16 @@ class Output:
         threshold = None if threshold is None else float(threshold)
         return Decision(self, threshold, self.classes[index], index)
 
+    def margin(self, column: int, n_margins: int) -> Margin:
+        weights = np.zeros(n_margins)
+        size = self.scale / self.divisor / self.votes * (-1 if self.link == "isolation" else 1)
+        if n_margins > 1:
+            weights[column] = size
+        else:
+            weights[0] = -size if self.classes and column == 0 else size
+        is_raw = self.link == "identity" and self.classes is not None
+        return Margin(weights, "margin" if is_raw else _MARGIN_NAMES.get(self.link, "margin"))
+
     def scores(self, margins: Floats) -> Floats:
         """A column per class, or a regressor's one column, in the dtype of `margins`."""
         if self.scale != 1 or self.divisor != 1:
@@ -95,6 +123,9 @@ class Decision:
     target: Category | None
     column: int
     """The target's place among the classes."""
+
+    def margin(self, n_margins: int) -> Margin:
+        return self.output.margin(self.column, n_margins)
 
     def apply(self, margins: Floats) -> Verdicts:
         """Judge `margins`, of shape (rows, margins) and in the dtype of the ensemble's base."""

@@ -53,6 +53,8 @@ class Tree:
     missing_left: NDArray[np.bool_]
     value: NDArray[np.float64]
     """Shape (nodes, width). A leaf adds its row to the margins from `first_output` on."""
+    weight: NDArray[np.float64]
+    """How much of the training data reached each node, as the library's contributions count it."""
     first_output: int = 0
     categories_left: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
     """Per split on a categorical feature: whether each code goes left, then an unseen one."""

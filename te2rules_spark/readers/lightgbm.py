@@ -163,6 +163,7 @@ def _tree(saved: Fields, output: int, features: Sequence[Feature]) -> Tree:
                 "This LightGBM model was trained on from another whose categories differed, and "
                 "lists only the later ones. Train all rounds on the same categories."
             )
+    counts = np.append(*(_numbers(saved, f"{at}_count", np.float64) for at in ("internal", "leaf")))
     return Tree(
         left=children("left_child"),
         right=children("right_child"),
@@ -170,6 +171,7 @@ def _tree(saved: Fields, output: int, features: Sequence[Feature]) -> Tree:
         bound=padded(bound),
         missing_left=padded(missing_left),
         value=np.concatenate([np.zeros(n_splits), leaves])[:, None],
+        weight=counts if len(counts) == n_splits + len(leaves) else np.zeros(2 * n_splits + 1),
         first_output=output,
         categories_left=masks,
     )

@@ -123,6 +123,7 @@ def _tree(member: Any, value: NDArray[np.float64], output: int = 0, columns: Any
         bound=float32_at_most(nodes.threshold),
         missing_left=nodes.missing_go_to_left.astype(bool),
         value=np.array(value),
+        weight=np.array(nodes.weighted_n_node_samples),
         first_output=output,
     )
 
@@ -198,6 +199,7 @@ def _hist_tree(predictor: Any, output: int, known: dict[int, NDArray[Any]]) -> T
         bound=nodes["num_threshold"].astype(np.float64),
         missing_left=missing_left,
         value=nodes["value"].astype(np.float64)[:, None],
+        weight=nodes["count"].astype(np.float64),
         first_output=output,
         categories_left=masks,
     )

@@ -73,14 +73,12 @@ def _xgboost(model: Stage) -> Ensemble:
 def _trees(model: Stage, labels: Sequence[str] | None) -> Ensemble:
     family, is_classifier = _TREE_MODELS[model.kind], "Classification" in model.kind
     has_shares = is_classifier and family != "GBT"
-    trees = [
-        _tree(nodes, "impurityStats" if has_shares else "prediction") for nodes in model.trees()
-    ]
+    trees = [_tree(nodes, has_shares) for nodes in model.trees()]
     thresholds = model.params.get("thresholds")
     if has_shares:
         values = _class_shares([tree.value for tree in trees], labels)
         classes = tuple(range(values[0].shape[1]))
-        output = Output("shares", classes, predicts_from_margins=True)
+        output = Output("shares", classes, votes=len(trees), predicts_from_margins=True)
     else:
         weights = model.tree_weights() if family == "GBT" else [1.0] * len(trees)
         values = [weight * tree.value for weight, tree in zip(weights, trees, strict=True)]
@@ -111,7 +109,7 @@ def _class_shares(
     return [tree / np.where(n == 0, 1, n) for tree, n in zip(counts, totals, strict=True)]
 
 
-def _tree(nodes: Nodes, value_key: str) -> Tree:
+def _tree(nodes: Nodes, has_shares: bool) -> Tree:
     nodes = sorted(nodes, key=lambda node: node["id"])
     bound = np.zeros(len(nodes))
     missing_left = np.zeros(len(nodes), dtype=bool)
@@ -127,12 +125,15 @@ def _tree(nodes: Nodes, value_key: str) -> Tree:
         masks[index][list(map(int, listed))] = True
         # Spark tests for the smaller side's codes, so all else goes to the larger side.
         masks[index][-1] = missing_left[index] = len(listed) > n_codes // 2
+    # A classifier's statistics are a count per class. A regressor's begin with the count.
+    stats = np.array([node["impurityStats"] for node in nodes], dtype=np.float64)
     return Tree(
         left=np.array([node["leftChild"] for node in nodes], dtype=np.int32),
         right=np.array([node["rightChild"] for node in nodes], dtype=np.int32),
         feature=np.array([max(node["split"]["featureIndex"], 0) for node in nodes], dtype=np.int32),
         bound=bound,
         missing_left=missing_left,
-        value=np.array([node[value_key] for node in nodes]).reshape(len(nodes), -1),
+        value=stats if has_shares else np.array([[node["prediction"]] for node in nodes]),
+        weight=stats.sum(axis=1) if has_shares else stats[:, 0],
         categories_left=masks,
     )

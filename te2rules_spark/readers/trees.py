@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -30,6 +32,7 @@ def without_unreachable(tree: Tree) -> Tree:
         bound=tree.bound[reached],
         missing_left=tree.missing_left[reached],
         value=tree.value[reached],
+        weight=tree.weight[reached],
         first_output=tree.first_output,
         categories_left={
             int(new_id[node]): goes_left
@@ -37,6 +40,20 @@ def without_unreachable(tree: Tree) -> Tree:
             if reached[node] and tree.left[node] >= 0
         },
     )
+
+
+def summed_up(
+    left: NDArray[Any], right: NDArray[Any], weight: NDArray[Any], roots: ArrayLike = (0,)
+) -> NDArray[np.float64]:
+    """The leaves' `weight`, with each split given the sum of its children."""
+    levels, level = [], np.asarray(roots)
+    while (splits := level[left[level] >= 0]).size:
+        levels.append(splits)
+        level = np.concatenate([left[splits], right[splits]])
+    weight = weight.astype(np.float64)
+    for splits in reversed(levels):
+        weight[splits] = weight[left[splits]] + weight[right[splits]]
+    return weight
 
 
 def bitset_mask(words: ArrayLike, n_codes: int) -> NDArray[np.bool_]:

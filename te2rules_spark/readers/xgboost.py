@@ -218,6 +218,7 @@ def _trees(
     if weights is not None and len(weights):
         numbers = numbers * np.repeat(np.asarray(weights[: len(saved)], np.float32), sizes)
     value = np.where(left < 0, numbers, 0).astype(np.float64)[:, None]
+    cover = joined("sum_hessian", np.float64)
     for index, (start, end) in enumerate(pairwise(np.cumsum([0, *sizes]).tolist())):
         tree = Tree(
             left=left[start:end],
@@ -226,6 +227,7 @@ def _trees(
             bound=bound[start:end],
             missing_left=missing_left[start:end],
             value=value[start:end],
+            weight=cover[start:end],
             first_output=int(outputs[index]),
             categories_left=_categories_left(saved[index], features, missing),
         )

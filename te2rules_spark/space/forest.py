@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.trees import summed_up
 from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.boxes import Box, Side, intersection, runs_of
 from te2rules_spark.space.grid import MISSING_BIN, Grid
@@ -17,6 +18,7 @@ from te2rules_spark.space.grid import MISSING_BIN, Grid
 # (TABLE > 0), if tables[TABLE + bin] is set. Both children of a leaf are the leaf itself.
 AXIS, LOW, HIGH, TABLE, LEFT, RIGHT = range(6)
 CROWN_LEVELS = 8
+_EMPTY_SHARE = 1e-15
 
 
 class Crowns(NamedTuple):
@@ -46,6 +48,8 @@ class Forest(NamedTuple):
     first_outputs: Ints
     base: NDArray[np.floating[Any]]
     crowns: Crowns
+    weights: Floats
+    """How much of the training data reached each node: above 0, and the sum of its children's."""
 
     def box(self, node: int, grid: Grid) -> Box:
         """The conjunction of the tests on the path to `node`."""
@@ -109,7 +113,19 @@ def compile_forest(ensemble: Ensemble, grid: Grid) -> Forest:
         first_outputs,
         ensemble.base.copy(),
         _crowns(nodes, tables, roots, grid),
+        _weights(_joined(trees, "weight"), nodes, roots, is_split),
     )
+
+
+def _weights(
+    given: Floats, nodes: NDArray[np.uint32], roots: Ints, is_split: NDArray[np.bool_]
+) -> Floats:
+    """An empty leaf gets next to nothing. In a tree without weights, all leaves count alike."""
+    leaves = np.where(is_split | ~np.isfinite(given), 0, np.maximum(given, 0))
+    totals = np.repeat(np.add.reduceat(leaves, roots), np.diff(roots, append=len(nodes)))
+    leaves = np.where(totals > 0, np.maximum(leaves, _EMPTY_SHARE * totals), 1)
+    left = np.where(is_split, nodes[:, LEFT].astype(np.int64), -1)
+    return summed_up(left, nodes[:, RIGHT], leaves, roots)
 
 
 def _joined(trees: Sequence[Tree], name: str) -> NDArray[Any]:
