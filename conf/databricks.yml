@@ -10,7 +10,11 @@ variables:
   model:
     description: A path or an MLflow URI
     default: models:/main.risk.abuse@champion
+  allow_pickle:
+    description: Whether to load a pickled model, which can run any code
+    default: "false"
   accounts_table:
+    description: Every account, flagged or not
     default: main.risk.accounts
   id_col:
     default: account_id
@@ -68,7 +72,10 @@ resources:
               - --rules=${var.out}/rules
               - --out=${var.out}/rules
               - --holdout=0.2
-              - --min-fidelity=0.97
+              - --population=true
+              - --min-list-precision=0.8
+              - --min-explained=0.5
+              - --allow-pickle=${var.allow_pickle}
               - --mlflow
 
     nightly:
@@ -100,7 +107,10 @@ resources:
               - --id-col=${var.id_col}
               - --table=${var.output_table}
               - --table-format=delta
+              - --population=true
+              - --min-list-precision=0.8
               - --min-explained=1
+              - --allow-pickle=${var.allow_pickle}
               - --mlflow
 
 targets:

@@ -9,20 +9,21 @@
 model: models/abuse.json              # or an MLflow URI, such as models:/abuse@champion
 data: risk.accounts                   # a catalog table, or files such as s3://bucket/accounts/{run_date}
 where: snapshot_date = '{run_date}'
+population: true                      # data holds every account, however many are flagged tonight
 min_precision: 0.95
+min_list_precision: 0.8               # a gate: least share of the list's matches that are flagged
 
 mine:
   out: out/rules
   rules: out/rules                    # refresh the last list, so that rules which hold keep their ids
   max_rules: 50
-  holdout: 0.2
-  min_fidelity: 0.97                  # a gate: a list that fails it is never picked up below
+  holdout: 0.2                        # a refresh inside explain uses this holdout and these gates too
+  min_explained: 0.5                  # a gate: least share of the flagged rows that the list covers
 
 evaluate:
   rules: out/rules                    # the newest complete run there that passed its gates
   out: out/evaluated
-  min_fidelity: 0.97
-  min_explained: 0.5                  # a gate: least share of the flagged rows that the list covers
+  min_explained: 0.5
 
 explain:
   rules: out/rules

@@ -29,7 +29,11 @@ widgets = {
     "output_table": ("account_explanations", "Table for the explanations"),
     "out": ("/Volumes/main/default/te2rules" if on_databricks else "out", "Folder for the runs"),
     "mine": ("yes", "Mine or refresh the list first (yes or no)"),
-    "min_fidelity": ("0.97", "Least agreement between list and model"),
+    "population": ("yes", "The table holds every account, flagged or not (yes or no)"),
+    "allow_pickle": ("no", "Load a pickled model, which can run any code (yes or no)"),
+    "min_list_precision": ("0.8", "Least share of the list's matches that are flagged"),
+    "min_covered": ("0.5", "Least share of the flagged rows that a new list covers"),
+    "min_fidelity": ("", "Least agreement between list and model (blank: no gate)"),
     "scratch": ("", "Scratch schema (where caching is refused)"),
     "demo_rows": ("50000", "Made-up accounts"),
 }
@@ -37,8 +41,9 @@ for name, (default, label) in widgets.items():
     dbutils.widgets.text(name, default, label)
 given = {name: dbutils.widgets.get(name) for name in widgets}
 run_date = date.fromisoformat(given["run_date"]) if given["run_date"] else date.today()
-if given["mine"] not in ("yes", "no"):
-    raise ValueError(f"mine is {given['mine']!r}, but must be yes or no.")
+for name in ("mine", "population", "allow_pickle"):
+    if given[name] not in ("yes", "no"):
+        raise ValueError(f"{name} is {given[name]!r}, but must be yes or no.")
 
 # COMMAND ----------
 
@@ -55,7 +60,8 @@ from pyspark.sql import functions as F
 from te2rules_spark.demo.accounts import CATEGORIES, make_accounts, train_model
 
 table_format = "delta" if on_databricks else "parquet"
-shared_flags = ["--scratch", given["scratch"]] if given["scratch"] else []
+passed_on = ("population", "allow_pickle", "min_list_precision", "min_fidelity", "scratch")
+shared_flags = [f"--{name.replace('_', '-')}={given[name]}" for name in passed_on if given[name]]
 
 if not given["model"] and not given["accounts_table"]:
     rows = int(given["demo_rows"])
@@ -94,11 +100,11 @@ rules_folder, explained_folder = f"{given['out']}/rules", f"{given['out']}/expla
 shared_flags += [
     *("--model", given["model"], "--data", given["accounts_table"]),
     *("--where", f"`{given['date_col']}` = '{run_date}'", "--run-date", str(run_date)),
-    *("--rules", rules_folder, "--min-fidelity", given["min_fidelity"], "--mlflow"),
+    *("--rules", rules_folder, "--mlflow"),
 ]
 explain_flags = [
     *("--out", explained_folder, "--previous", explained_folder, "--refresh"),
-    *("--id-col", given["id_col"], "--min-explained", "1"),
+    *("--id-col", given["id_col"]),
     *("--table", given["output_table"], "--table-format", table_format),
 ]
 
@@ -110,7 +116,7 @@ def run_command(command: str, flags: list[str]) -> None:
 
 with mlflow.start_run(run_name=f"te2rules {run_date}") as tracked:
     if given["mine"] == "yes":
-        run_command("mine", ["--out", rules_folder])
+        run_command("mine", ["--out", rules_folder, "--min-explained", given["min_covered"]])
     run_command("explain", explain_flags)
 
 # COMMAND ----------

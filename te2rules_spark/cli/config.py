@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import yaml
 
 from te2rules_spark import storage
-from te2rules_spark.cli.options import JOBS, JobOptions
+from te2rules_spark.cli.options import JOBS, ExplainOptions, JobOptions, MineOptions
 from te2rules_spark.errors import InputError
 from te2rules_spark.settings import validated
 
@@ -24,8 +24,17 @@ _DATED = ("model", *_TABLES, *_FOLDERS, "scratch", "where", "holdout_where", "re
 _NEEDS = {
     "table": ("table_format", "run_date"),
     "table_format": ("table",),
+    "date_col": ("table",),
     "holdout_where": ("holdout",),
     "reference_where": ("reference",),
+}
+_FOR_A_REFRESH = {
+    "holdout",
+    "holdout_where",
+    "min_fidelity",
+    "min_explained",
+    "min_list_precision",
+    "allow_empty",
 }
 
 
@@ -41,8 +50,11 @@ def job_options(job: str, flags: Mapping[str, Any], config_path: str | None = No
         mistakes += str(error).splitlines()
     else:
         mistakes += _conflicts(options)
+        mistakes += _meaningless(job, {**config.get(job, {}), **flags}, options)
     if mistakes:
         raise InputError("\n".join(dict.fromkeys(mistakes)))
+    if isinstance(options, ExplainOptions) and options.refresh:
+        options._mine_section = _mine_section(config, options)
     return _with_run_date(options)
 
 
@@ -95,8 +107,28 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def _values_for(job: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    shared = {key: value for key, value in config.items() if key in JOBS[job].model_fields}
-    return shared | config.get(job, {})
+    keys = JOBS[job].model_fields.keys() - JOBS[job].unused
+    return {key: value for key, value in config.items() if key in keys} | config.get(job, {})
+
+
+def _mine_section(config: Mapping[str, Any], options: ExplainOptions) -> dict[str, Any]:
+    """Explain has the gates at the top of the file already, and its flags may override them."""
+    shared = {k: v for k, v in config.items() if k not in ExplainOptions.model_fields}
+    values = {k: v for k, v in (shared | config.get("mine", {})).items() if k in _FOR_A_REFRESH}
+    others = {"model": "-", "data": "-", "out": "-", "engine": options.engine}
+    mining = validated(MineOptions, {**values, **others, "run_date": options.run_date})
+    if mistakes := [f"Under mine: {mistake}" for mistake in _conflicts(mining)]:
+        raise InputError("\n".join(mistakes))
+    return _with_run_date(mining).model_dump(include=set(values), exclude_none=True)
+
+
+def _meaningless(job: str, given: Mapping[str, Any], options: JobOptions | None) -> Iterator[str]:
+    """`given` are the job's own flags and keys. Those at the top may be meant for another job."""
+    for name in given:
+        if name in JOBS[job].unused:
+            yield f"{name} has no effect on {job}. Leave it out, or give it to mine."
+        elif name in ExplainOptions.only_for_refresh and not getattr(options, "refresh", True):
+            yield f"{name} has no effect on explain without refresh. Give it to mine."
 
 
 def _unknown_keys(config: Mapping[str, Any]) -> Iterator[str]:
@@ -110,15 +142,16 @@ def _unknown_keys(config: Mapping[str, Any]) -> Iterator[str]:
 def _mistakes_in_section(job: str, config: Mapping[str, Any]) -> list[str]:
     """Another job's section may leave required keys to that job's flags."""
     required = {name: "-" for name, field in JOBS[job].model_fields.items() if field.is_required()}
+    mistakes = list(_meaningless(job, config[job], None))
     try:
         validated(JOBS[job], required | config[job])
     except InputError as error:
-        return [f"Under {job}: {mistake}" for mistake in str(error).splitlines()]
-    return []
+        mistakes += str(error).splitlines()
+    return [f"Under {job}: {mistake}" for mistake in mistakes]
 
 
 def _conflicts(options: JobOptions) -> Iterator[str]:
-    given = {name: value for name, value in options if value is not None}
+    given = options.model_dump(exclude_unset=True, exclude_none=True)
     for name, needs in _NEEDS.items():
         for need in needs:
             if name in given and need not in given:

@@ -52,6 +52,8 @@ def _add_flags(command: argparse.ArgumentParser, schema: type[EngineOptions]) ->
         if not field.is_required() and field.default:
             text += f" (default: {field.default})"
         text = text.removeprefix("gate: ").replace("%", "%%")
+        if name in schema.unused:
+            text = argparse.SUPPRESS  # It is still parsed, so that the error can give the reason.
         group.add_argument(_flag(name), help=text, **_shape(name, field))
 
 
@@ -65,14 +67,15 @@ def _flag(name: str) -> str:
 
 
 def _shape(name: str, field: FieldInfo) -> dict[str, Any]:
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         # A value is allowed so that a flag can also switch off what the config switches on.
         return {"nargs": "?", "const": True, "metavar": "false"}
     if name == "reader_options":
         return {"nargs": "+", "action": _Pairs, "metavar": "KEY=VALUE"}
     for kind in (field.annotation, *get_args(field.annotation)):
         if get_origin(kind) is Literal:
-            return {"metavar": "|".join(get_args(kind))}
+            number = ["N"] if int in get_args(field.annotation) else []
+            return {"metavar": "|".join([*get_args(kind), *number])}
         if get_origin(kind) is list:
             return {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
         if get_origin(kind) is dict:

@@ -23,6 +23,7 @@ def book_gates(book: RuleBook, options: JobOptions) -> list[Gate]:
     return [
         *_has_rows(book.fidelity.rows, "table", options),
         *(_has_rows(held_out.rows, "holdout", options) if held_out else []),
+        *(_has_rules(book, options) if book.evaluated_with is None else []),
         *_agreement(fidelity, rows, options),
         *_share(
             "min_explained",
@@ -38,10 +39,17 @@ def explain_gates(summary: ExplainSummary, options: ExplainOptions) -> list[Gate
     gates = _has_rows(summary.rows, "table", options)
     if summary.counted_here:
         gates += _agreement(summary.listed.fidelity, "rows", options)
-    elif options.min_fidelity is not None and summary.rows:
-        finding = "Fidelity cannot be measured on flagged rows alone. Pass --reference."
-        gates.append(Gate("min_fidelity", False, finding))
+    elif summary.rows:
+        finding = "It cannot be measured on flagged rows alone. Pass --reference."
+        asked = options.model_dump(
+            include={"min_fidelity", "min_list_precision"}, exclude_none=True
+        )
+        gates += [Gate(name, False, finding) for name in asked]
     flagged, explained = summary.flagged, summary.flagged - summary.unexplained
+    # A min_explained below 1 is the user's own limit on how many may stay unexplained.
+    is_allowed = summary.unexplained and options.min_explained not in (None, 1)
+    if summary.failure and not (is_allowed and summary.counted_here):
+        gates.append(Gate("all_explained", False, summary.failure))
     gates += _share(
         "min_explained", options.min_explained, explained, flagged, "flagged rows have a rule"
     )
@@ -57,10 +65,25 @@ def _has_rows(rows: int, table: str, options: JobOptions) -> list[Gate]:
     return [Gate("not_empty", rows > 0, f"The {table} has {rows:,} rows.{way_out}")]
 
 
+def _has_rules(book: RuleBook, options: JobOptions) -> list[Gate]:
+    """Where nothing is flagged, no rule is the right answer. Later runs still pass it over."""
+    if book.rules or options.allow_empty or not book.fidelity.flagged:
+        return []
+    finding = f"No rule was found for the {book.fidelity.flagged:,} flagged rows."
+    return [Gate("has_rules", False, " ".join([finding, *book.limits]))]
+
+
 def _agreement(fidelity: Fidelity, rows: str, options: JobOptions) -> list[Gate]:
     agreeing = fidelity.rows - (fidelity.flagged - fidelity.covered) - fidelity.wrongly_matched
-    what = f"{rows} get the same verdict from list and model"
-    return _share("min_fidelity", options.min_fidelity, agreeing, fidelity.rows, what)
+    same = f"{rows} get the same verdict from list and model"
+    matched = fidelity.covered + fidelity.wrongly_matched
+    flagged = f"{rows} that match a rule are flagged"
+    return [
+        *_share("min_fidelity", options.min_fidelity, agreeing, fidelity.rows, same),
+        *_share(
+            "min_list_precision", options.min_list_precision, fidelity.covered, matched, flagged
+        ),
+    ]
 
 
 def _share(name: str, least: float | None, part: int, whole: int, what: str) -> list[Gate]:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from te2rules_spark import storage
+from te2rules_spark.api.inheriting import is_mined_from
+from te2rules_spark.api.keywords import settings_of
 from te2rules_spark.api.miner import RuleMiner
 from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.cli import manifest, runs
 from te2rules_spark.cli.gates import Gate, explain_gates
+from te2rules_spark.cli.history import Found, PastRun, is_same_place
 from te2rules_spark.cli.options import EvaluateOptions, ExplainOptions, JobOptions, MineOptions
 from te2rules_spark.cli.steps import Outcome, Run
 from te2rules_spark.cli.tables.catalog import DatedTable
@@ -30,41 +35,41 @@ def run_job(options: JobOptions, spark: Any) -> Outcome:
 
 def mine(options: MineOptions, spark: Any) -> Outcome:
     run = Run("mine", options, spark)
+    if options.rules:
+        # A job that refreshes its own output has nothing to refresh on its first night.
+        _load_list(run, options.rules, may_lack_runs=is_same_place(options.rules, options.out))
     return run.finish_list(_mined(run, options))
 
 
 def _mined(run: Run, options: MineOptions) -> RuleList:
-    if options.rules:
-        # A job that refreshes its own output has nothing to refresh on its first night.
-        run.load_list(options.rules, may_lack_runs=runs.is_same_place(options.rules, options.out))
     data = run.table("data", options.data, options.where)
     holdout = options.holdout
     if isinstance(holdout, str):
         holdout = run.table("holdout", holdout, options.holdout_where)
-    return RuleMiner(**run.mining_settings()).fit(
+    return RuleMiner(**_settings_for(RuleMiner, options)).fit(
         run.ensemble, data, previous=run.rules, holdout=holdout, scratch=options.scratch
     )
 
 
 def evaluate(options: EvaluateOptions, spark: Any) -> Outcome:
     run = Run("evaluate", options, spark)
-    run.load_list(options.rules)
+    _load_list(run, options.rules)
     assert run.rules is not None
     data = run.table("data", options.data, options.where)
+    settings = _settings_for(RuleList.evaluate, options)
     return run.finish_list(
-        run.rules.evaluate(run.ensemble, data, scratch=options.scratch, **options.settings())
+        run.rules.evaluate(run.ensemble, data, scratch=options.scratch, **settings)
     )
 
 
 def explain(options: ExplainOptions, spark: Any) -> Outcome:
     run = Run("explain", options, spark)
     table = _dated_table(options, spark)
-    found = run.load_list(options.rules)
-    assert found and run.rules is not None
-    gates = []
-    if options.refresh and run.rules.book.model.fingerprint != run.ensemble.id.fingerprint:
-        gates = _refresh(run, options, found)
-    previous = _previous_tail(run, options)
+    found, previous = _load_list_and_tail(run, options)
+    assert run.rules is not None
+    refresh = None
+    if options.refresh and not is_mined_from(run.rules.book, run.ensemble):
+        refresh = _refresh(run, options, found)
     data = run.table("data", options.data, options.where)
     reference = options.reference and run.table(
         "reference", options.reference, options.reference_where
@@ -78,13 +83,15 @@ def explain(options: ExplainOptions, spark: Any) -> Outcome:
         carry=options.carry,
         all_matches=options.all_matches,
         scratch=options.scratch,
-        **options.settings(),
+        **_settings_for(RuleList.explaining, options),
     ) as result:
         summary = result.summary
         with run.timed("write"):
             written = run.folder.write_explanations(result.explanations, summary.flagged)
-    gates += explain_gates(summary, options)
-    run.write_list(RuleList(summary.listed), html.explain_html(summary))
+    gates = explain_gates(summary, options)
+    if refresh:
+        gates += _finish_refresh(refresh, run.rules, gates)
+    run.write_list(RuleList(summary.listed), html.explain_html(summary), summary.set_aside)
     run.folder.write(runs.TAIL, to_json(summary.tail))
     if options.mlflow:
         run.facts["mlflow_run"] = tracking.log_explain(summary)
@@ -104,35 +111,73 @@ def _dated_table(options: ExplainOptions, spark: Any) -> DatedTable | None:
     return table
 
 
-def _previous_tail(run: Run, options: ExplainOptions) -> RuleList | None:
-    if not options.previous:
-        return None
-    is_own_output = runs.is_same_place(options.previous, options.out)
-    found = runs.find(options.previous, runs.TAIL, run.spark, may_lack_runs=is_own_output)
-    return run.read_list("previous", found) if found else None
+def _settings_for(call: Callable[..., Any], options: JobOptions) -> dict[str, Any]:
+    """A config's top level, or the flags for a refresh, may hold more than `call` takes."""
+    return {n: value for n, value in options.settings().items() if n in settings_of(call)}
 
 
-def _refresh(run: Run, options: ExplainOptions, found: runs.Found) -> list[Gate]:
+def _load_list(run: Run, location: str, may_lack_runs: bool = False) -> None:
+    """The live list or, to repeat an old date, the one that its run started from."""
+    history, out = run.history, run.options.out
+    lists = history.find(location, runs.RULES, may_lack_runs)
+    repeated = history.last_of_the_day(out, lambda past: past.command == run.facts["command"])
+    if repeated and history.is_old(out):
+        is_first_night = may_lack_runs and "rules" not in repeated.inputs
+        lists = [] if is_first_night else _used_by(repeated, lists) or lists
+    if lists:
+        run.load_list(lists[0])
+
+
+def _load_list_and_tail(run: Run, options: ExplainOptions) -> tuple[Found, RuleList | None]:
+    """The newest of this model's lists, and last night's tail. A rerun takes those of its date."""
+    history, tails = run.history, []
+    lists = history.find(options.rules, runs.RULES)
+    if options.previous:
+        tails = history.find(
+            options.previous, runs.TAIL, is_same_place(options.previous, options.out)
+        )
+    run.load_list(lists[0])
+
+    def has_this_model(past: PastRun) -> bool:
+        return past.model.fingerprint == run.ensemble.id.fingerprint
+
+    own = [found for found in lists if found.run and has_this_model(found.run)]
+    repeated = history.last_of_the_day(
+        options.out, lambda past: past.command == "explain" and has_this_model(past)
+    )
+    if repeated:
+        tails = [found for found in tails if found.run is repeated] or tails
+        # Until a later date has run, a rerun may be meant to try a list that was mined since.
+        if history.is_old(options.out):
+            own = _used_by(repeated, own) or own
+    chosen = (own or lists)[0]
+    if chosen is not lists[0]:
+        run.load_list(chosen)
+    return chosen, run.read_list("previous", tails[0]) if tails else None
+
+
+def _used_by(past: PastRun, lists: list[Found]) -> list[Found]:
+    return [found for found in lists if found.run and past.started_from(found.run)]
+
+
+def _refresh(run: Run, options: ExplainOptions, found: Found) -> Run:
     """Refresh the list, as a run of `mine` beside the old one, where later nights find it."""
     _LOG.info("The list was mined from another model, so it is refreshed first.")
-    given = options.model_dump(include=options.model_fields_set & set(JobOptions.model_fields))
-    given |= {"rules": found.file, "out": found.runs_folder or options.out}
-    given |= {"min_explained": options.min_listed}
-    if options.reference:
-        given |= {"data": options.reference, "where": options.reference_where}
-    mining = MineOptions.model_construct(**given)
+    assert run.rules is not None
+    is_for_later_nights = found.run and not run.history.is_old(options.out)
+    mining = options.for_refresh(found.file, options.rules if is_for_later_nights else options.out)
     with run.timed("refresh"):
         refresh = Run("mine", mining, run.spark)
-        refresh.ensemble = run.ensemble  # an MLflow alias may move between two reads
-        rules = _mined(refresh, mining)
-        # A night without flags gives an empty list: right for tonight, but not one to keep.
-        flagged = rules.fidelity.flagged
-        worth_keeping = Gate("has_flags", flagged > 0, f"The model flags {flagged:,} rows.")
-        outcome = refresh.finish_list(rules, [worth_keeping])
+        refresh.use_list(run.rules, found.file)
+        refresh.ensemble = run.ensemble  # An MLflow alias may move between two reads.
+        run.use_list(_mined(refresh, mining), storage.join(refresh.folder.path, runs.RULES))
+    return refresh
+
+
+def _finish_refresh(refresh: Run, rules: RuleList, tonight: list[Gate]) -> list[Gate]:
+    """A list that was mined on a night that failed must not go live. Returns its own gates."""
+    failed = [replace(gate, name=f"{gate.name} of explain") for gate in tonight if not gate.passed]
+    outcome = refresh.finish_list(rules, failed)
     _LOG.info("The refreshed list is in %s", outcome.folder)
-    run.load_list(outcome.folder)
-    return [
-        replace(gate, name=f"{gate.name} of the refresh")
-        for gate in outcome.gates
-        if gate is not worth_keeping
-    ]
+    own = (gate for gate in outcome.gates if gate not in failed)
+    return [replace(gate, name=f"{gate.name} of the refresh") for gate in own]

@@ -20,7 +20,7 @@ def book_figures(book: RuleBook) -> dict[str, Any]:
             counts["holdout"] = asdict(book.holdout)
         if book.refresh:
             counts["refresh"] = {fate: len(ids) for fate, ids in asdict(book.refresh).items()}
-    return {"settings": dict(book.settings), "counts": counts, **_remarks(book)}
+    return {"settings": book.used_settings, "counts": counts, **_remarks(book)}
 
 
 def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
         "tail_rules": len(summary.tail.rules),
         "tail_rules_reused": summary.reused,
     }
-    return {"settings": dict(summary.tail.settings), "counts": counts, **_remarks(summary)}
+    return {"settings": summary.settings, "counts": counts, **_remarks(summary)}
 
 
 def versions(spark: Any) -> dict[str, str | None]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from datetime import date, datetime, timedelta, timezone
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from te2rules_spark.settings import Settings
 
@@ -17,6 +17,9 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 class EngineOptions(Settings):
+    unused: ClassVar[frozenset[str]] = frozenset()
+    """Settings that mean nothing to this command."""
+
     engine: Literal["spark", "local"] = Field(
         default="spark", description="'local' works in this process, with no JVM"
     )
@@ -62,8 +65,11 @@ class JobOptions(EngineOptions):
     min_explained: Share | None = Field(
         default=None, description="gate: least share of the flagged rows that get a rule"
     )
+    min_list_precision: Share | None = Field(
+        default=None, description="gate: least share of the list's matches that the model flags"
+    )
     allow_empty: bool = Field(
-        default=False, description="gate: let a table with no rows pass, which otherwise fails"
+        default=False, description="gate: let a table with no rows, or a list with no rule, pass"
     )
 
     @field_validator("run_date", mode="before")
@@ -112,11 +118,19 @@ class MineOptions(JobOptions):
 class EvaluateOptions(JobOptions):
     """Count a saved list on other data, or under another model."""
 
+    unused = frozenset({"max_rules", "method", "num_stages", "time_limit"})
+
     rules: Text = Field(description="the list: its file, its run or a folder of runs")
 
 
 class ExplainOptions(EvaluateOptions):
     """Give each flagged account a rule that explains its flag."""
+
+    unused = frozenset()
+    only_for_refresh: ClassVar[frozenset[str]] = frozenset({"max_rules", "method"})
+
+    _mine_section: dict[str, Any] = PrivateAttr(default_factory=dict)
+    """The holdout and gates that the config gives `mine`, and so a refresh."""
 
     id_col: Text = Field(description="the column that names an account")
     carry: list[str] = Field(default=[], description="columns to copy into the explanations")
@@ -141,6 +155,18 @@ class ExplainOptions(EvaluateOptions):
     min_listed: Share | None = Field(
         default=None, description="gate: least share of the flagged rows that get a list rule"
     )
+
+    def for_refresh(self, rules: str, out: str) -> MineOptions:
+        """The options of the `mine` that a refresh is. Of two gates, the stricter holds."""
+        given = self.model_dump(include=self.model_fields_set & set(JobOptions.model_fields))
+        given |= {"rules": rules, "out": out, "min_explained": self.min_listed}
+        if self.reference:
+            # What population says of the data does not hold for the reference.
+            given |= {"data": self.reference, "where": self.reference_where, "population": True}
+        for name, value in self._mine_section.items():
+            is_gate = name.startswith("min_")
+            given[name] = max(value, given.get(name) or 0) if is_gate else value
+        return MineOptions.model_construct(**given)
 
 
 JOBS: dict[str, type[JobOptions]] = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from te2rules_spark import storage
 from te2rules_spark.errors import InputError
@@ -72,62 +70,3 @@ class RunFolder:
         whole = {"manifest_version": 1, "run_id": self.id, **manifest, "files": self.files}
         text = json.dumps(whole, indent=2, ensure_ascii=False, default=str)
         storage.write_text(storage.join(self.path, MANIFEST), text + "\n", self.spark)
-
-
-class _Manifest(BaseModel):
-    """The part that decides which run is the newest good one."""
-
-    passed: bool
-    finished: AwareDatetime
-    files: list[str]
-    counts: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Found:
-    file: str
-    runs_folder: str | None = None
-    """Set if the file was picked among the runs of a folder."""
-
-
-def find(location: str, name: str, spark: Any, may_lack_runs: bool = False) -> Found | None:
-    """The file `name` of a run, where `location` is that file, its run, or a folder of runs."""
-    if location.endswith(".json") or os.path.isfile(location):
-        return Found(location)
-    if storage.holds(location, MANIFEST, spark):
-        return Found(storage.join(location, name))
-    runs = {
-        run: _parse(text, storage.join(location, run))
-        for run, text in storage.read_in_subfolders(location, MANIFEST, spark).items()
-    }
-    good = [run for run in runs if runs[run].passed and name in runs[run].files]
-    if name == TAIL:
-        # A night without flags says nothing about which tail rules still hold.
-        good = [run for run in good if runs[run].counts.get("flagged")] or good
-    if good:
-        newest = max(good, key=lambda run: runs[run].finished)
-        return Found(storage.join(location, f"{newest}/{name}"), location)
-    if may_lack_runs:
-        return None
-    if any(name in run.files for run in runs.values()):
-        raise InputError(
-            f"No run in {location} passed its gates. To use one all the same, name its folder."
-        )
-    command = "explain" if name == TAIL else "mine"
-    raise InputError(
-        f"{location} holds no complete run with a {name}. Check the path, or run `{command}` first."
-    )
-
-
-def is_same_place(one: str, other: str) -> bool:
-    return storage.for_spark(one).rstrip("/") == storage.for_spark(other).rstrip("/")
-
-
-def _parse(text: bytes, run: str) -> _Manifest:
-    try:
-        return _Manifest.model_validate_json(text)
-    except ValidationError:
-        raise InputError(
-            f"{storage.join(run, MANIFEST)} is not the manifest of a run. Move its folder away, "
-            "or name the run to use."
-        ) from None

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from te2rules_spark import storage
+from te2rules_spark.api.inheriting import inherited_names, read_inheriting
 from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.cli import manifest, runs
 from te2rules_spark.cli.gates import Gate, book_gates
+from te2rules_spark.cli.history import Found, History
 from te2rules_spark.cli.options import ExplainOptions, JobOptions
 from te2rules_spark.cli.tables.csv_layout import Needs
 from te2rules_spark.cli.tables.reader import TableReader
 from te2rules_spark.readers.ensemble import Ensemble
-from te2rules_spark.readers.load import read_model
 from te2rules_spark.report import html, terminal, tracking
 from te2rules_spark.rules.saved import to_json
 
@@ -42,6 +43,7 @@ class Run:
         self.spark = spark
         self.rules: RuleList | None = None
         self.folder = runs.RunFolder(options.out, spark)
+        self.history = History(options.run_date, spark)
         self.facts: dict[str, Any] = {"command": command, "run_date": options.run_date}
         self._inputs: dict[str, Any] = {}
         self._seconds: dict[str, float] = {}
@@ -50,28 +52,26 @@ class Run:
 
     @cached_property
     def ensemble(self) -> Ensemble:
-        return read_model(
+        """Load the list first: the model is read with its `missing` and `rounds`."""
+        return read_inheriting(
             self.options.model,
-            missing=self.options.missing,
+            self.options.settings(),
+            None if self.rules is None else self.rules.book,
             allow_pickle=self.options.allow_pickle,
             spark=self.spark,
             scratch=self.options.scratch,
         )
 
-    def load_list(self, location: str, may_lack_runs: bool = False) -> runs.Found | None:
-        found = runs.find(location, runs.RULES, self.spark, may_lack_runs)
-        self.rules = self.read_list("rules", found) if found else None
-        return found
+    def load_list(self, found: Found) -> None:
+        self.use_list(self.read_list("rules", found), found.file)
+        vars(self).pop("ensemble", None)
 
-    def read_list(self, role: str, found: runs.Found) -> RuleList:
+    def use_list(self, rules: RuleList, file: str) -> None:
+        self.rules, self._inputs["rules"] = rules, file
+
+    def read_list(self, role: str, found: Found) -> RuleList:
         self._inputs[role] = found.file
         return RuleList.load(found.file)
-
-    def mining_settings(self) -> dict[str, Any]:
-        """A refreshed list is mined as the old one was, but for the settings that are given."""
-        saved = self.rules.book.settings if self.rules is not None else {}
-        search = ("min_precision", "max_rules", "method", "num_stages", "min_support", "seed")
-        return {name: saved[name] for name in search if name in saved} | self.options.settings()
 
     def table(self, role: str, source: str, where: str | None) -> Any:
         self._inputs[role] = {"source": source, "where": where}
@@ -86,13 +86,9 @@ class Run:
         if self.rules is None:
             return needs
         book = self.rules.book
-        # A retrained model that names its own columns may have others than the list's.
-        inherits_names = book.model == self.ensemble.id or None in needs.feature_names
         return replace(
             needs,
-            feature_cols=needs.feature_cols
-            or (book.settings["feature_cols"] if inherits_names else None),
-            categories=needs.categories or book.settings["categories"],
+            **inherited_names(book, self.ensemble, options),
             rule_columns=[name for name, column in book.columns.items() if column.kind != "string"],
         )
 
@@ -102,9 +98,11 @@ class Run:
         yield
         self._seconds[phase] = round(time.perf_counter() - start, 3)
 
-    def write_list(self, rules: RuleList, report: str) -> None:
+    def write_list(self, rules: RuleList, report: str, set_aside: Collection[str] = ()) -> None:
+        used = tuple(counted for counted in rules if counted.rule.id not in set_aside)
+        sql = RuleList(replace(rules.book, rules=used)).to_sql()
         self.folder.write(runs.RULES, to_json(rules.book))
-        self.folder.write("rules.sql", rules.to_sql().rstrip("\n") + "\n")
+        self.folder.write("rules.sql", sql.rstrip("\n") + "\n")
         self.folder.write("report.html", report)
 
     def finish_list(self, rules: RuleList, more_gates: Sequence[Gate] = ()) -> Outcome:

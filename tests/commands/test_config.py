@@ -36,6 +36,8 @@ def test_every_setting_means_the_same_as_a_flag_and_as_a_key(options):
         "categories": ('{"c": [NO, "1", 2]}', {"c": ["NO", "1", 2]}),
         "feature_cols": ("[a]", ["a"]),
         "missing": ("-999", -999),
+        "rounds": ("30", 30),
+        "population": ("false", False),
         "min_support": ("5", 5),
         "time_limit": ("60", 60),
         "seed": ("7", 7),
@@ -124,9 +126,8 @@ def test_yesterday_is_in_utc(options):
 
 
 def test_the_example_configs_are_valid():
-    assert job_options("mine", {}, str(CONF / "mine.yaml")).settings().items() <= (
-        Settings().model_dump().items()
-    )
+    settings = job_options("mine", {}, str(CONF / "mine.yaml")).settings()
+    assert settings.items() <= Settings(population=True).model_dump().items()
     for job in JOBS:
         given = job_options(job, {"run_date": "2027-01-02"}, str(CONF / "nightly.yaml"))
         assert given.where == "snapshot_date = '2027-01-02'"

@@ -121,6 +121,14 @@ class Needs:
             columns = {column.replace(" ", "_"): column for column in header} | columns
         return {i: columns[name] for i, name in enumerate(names) if name in columns}
 
+    def used(self, header: Sequence[str]) -> set[str]:
+        """The columns of `header` that the job reads. A pipeline's first stages may read any."""
+        if self.ensemble.prepare:
+            return set(header)
+        vectors = (f.element_of[0] for f in self.ensemble.features if f.element_of)
+        others = {*vectors, *self.verbatim, *self.rule_columns, self.prediction_col}
+        return {*self.features(header).values(), *(name for name in header if name in others)}
+
     def split_on(self, header: Sequence[str]) -> dict[str, Sequence[Category] | None]:
         """The columns that the trees test, each with its categories unless it is a number."""
         used = {int(i) for tree in self.ensemble.trees for i in tree.feature[tree.left >= 0]}

@@ -13,7 +13,7 @@ import pyarrow.dataset as ds
 
 from te2rules_spark import storage
 from te2rules_spark.cli.options import JobOptions
-from te2rules_spark.cli.tables import csv_local
+from te2rules_spark.cli.tables import csv_local, parts
 from te2rules_spark.cli.tables.csv_layout import Dialect, Needs
 from te2rules_spark.cli.tables.where import arrow_filter
 from te2rules_spark.errors import InputError
@@ -81,10 +81,13 @@ class TableReader:
         else:
             frame = self.spark.read.format(format).options(**given).load(_pattern(source))
         _ = frame.schema  # Spark Connect resolves names only now
+        whole = frame
         if where:
             with storage.explained("apply", f"where ({where})"):
                 frame = frame.where(where)
                 _ = frame.select("*").schema  # a filter alone reuses the known schema
+        if format in ("parquet", "orc") and given.get("ignoreCorruptFiles") != "true":
+            parts.check_spark_parts(whole, format, where, self.needs)
         return frame
 
     def _in_process(
@@ -99,10 +102,16 @@ class TableReader:
         paths = _local_paths(source)
         if format == "csv":
             return csv_local.read_csv(paths, source, where, Dialect.of(given), self.needs)
-        files = ds.dataset([ds.dataset(path, partitioning="hive") for path in paths])
-        if not files.schema.names:
+        folders = [ds.dataset(path, partitioning="hive") for path in paths]
+        whole = ds.dataset(folders)
+        if not whole.schema.names:
             raise InputError(f"Cannot read {source}: the folder holds no Parquet file.")
-        return files.to_table(filter=arrow_filter(where, files.schema) if where else None)
+        condition = arrow_filter(where, whole.schema) if where else None
+        files = picked = {file for folder in folders for file in folder.files}
+        if where:
+            picked = set(whole.to_table(["__filename"], condition)[0].unique().to_pylist())
+        parts.check_parts(files, picked, where, self.needs, parts.parquet_columns)
+        return whole.to_table(filter=condition)
 
 
 def _pattern(source: str) -> str:
