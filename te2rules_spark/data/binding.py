@@ -30,7 +30,9 @@ _KINDS: Sequence[tuple[Kind, str]] = (
 )
 
 
-def name_features(ensemble: Ensemble, frame: Frame, settings: Settings) -> Ensemble:
+def name_features(
+    ensemble: Ensemble, frame: Frame, settings: Settings, others: Sequence[Frame] = ()
+) -> Ensemble:
     """The ensemble with each feature named as in the table, and its categories named too."""
     features = _with_column_names(ensemble, frame, settings)
     categories = settings.categories or {}
@@ -45,7 +47,7 @@ def name_features(ensemble: Ensemble, frame: Frame, settings: Settings) -> Ensem
 
 def source_of(feature: Feature) -> str:
     """The table's column that holds a named feature."""
-    return feature.element_of[0] if feature.element_of else str(feature.name)
+    return feature.source
 
 
 def bind_features(features: Sequence[Feature], frame: Frame) -> dict[str, Column]:

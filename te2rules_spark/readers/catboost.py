@@ -15,6 +15,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Link, Output
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 from te2rules_spark.readers.trees import summed_up
 
 Json = dict[str, Any]
@@ -33,7 +34,7 @@ _REGRESSOR_LINKS: dict[str, Link] = {
 }
 
 
-def read_fitted(model: Any) -> Ensemble:
+def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble:
     if not model.is_fitted():
         raise InputError(f"This {type(model).__name__} is not fitted. Call its fit first.")
     # Asked first, because the export of such a model fails without its training data.
@@ -45,10 +46,20 @@ def read_fitted(model: Any) -> Ensemble:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.json")
         model.save_model(str(file), format="json")
-        return read_document(json.loads(file.read_bytes()))
+        return read_document(
+            json.loads(file.read_bytes()), rounds_option(model, rounds)["ntree_end"]
+        )
 
 
-def read_document(document: Json) -> Ensemble:
+def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
+    """What makes `predict` use these rounds."""
+    best = model.get_best_iteration()
+    return {
+        "ntree_end": rounds_in_use(rounds, model.tree_count_, None if best is None else best + 1)
+    }
+
+
+def read_document(document: Json, rounds: Rounds = None) -> Ensemble:
     info = document["features_info"]
     _refuse_other_features(
         **{kind: info.get(f"{kind}_features") for kind in ("categorical", "text", "embedding")}
@@ -60,10 +71,11 @@ def read_document(document: Json) -> Ensemble:
     scale, bias = document["scale_and_bias"]
     base = np.atleast_1d(np.array(bias, dtype=np.float64))
     output = _output(document["model_info"], len(base))
-    if "oblivious_trees" in document:
-        shapes = (_oblivious(tree) for tree in document["oblivious_trees"])
-    else:
-        shapes = (_nested(tree) for tree in document["trees"])
+    is_oblivious = "oblivious_trees" in document
+    saved = document["oblivious_trees" if is_oblivious else "trees"]
+    shapes = map(
+        _oblivious if is_oblivious else _nested, saved[: rounds_in_use(rounds, len(saved))]
+    )
     return Ensemble(
         library="CatBoost",
         features=tuple(Feature(name if is_named else None) for name in names),

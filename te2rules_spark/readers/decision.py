@@ -92,6 +92,13 @@ class Output:
         threshold = None if threshold is None else float(threshold)
         return Decision(self, threshold, self.classes[index], index)
 
+    def meaning(self) -> tuple[Any, ...]:
+        """All that decides a flag. Labels count by their order, since a saved booster has none."""
+        labels = [(isinstance(label, str), label) for label in self.classes or ()]
+        numbers = (self.scale, self.divisor, self.cutoff, *(self.class_thresholds or ()))
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        return self.link, order, [float(number) + 0.0 for number in numbers]
+
     def margin(self, column: int, n_margins: int) -> Margin:
         weights = np.zeros(n_margins)
         size = self.scale / self.divisor / self.votes * (-1 if self.link == "isolation" else 1)

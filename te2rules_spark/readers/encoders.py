@@ -154,7 +154,11 @@ def _rewritten(
             if slots[index].codes is not None:
                 masks[node] = mask
         return replace(
-            tree, feature=raw_index[inner], missing_left=missing_left, categories_left=masks
+            tree,
+            feature=raw_index[inner],
+            input=tree.own_input,
+            missing_left=missing_left,
+            categories_left=masks,
         )
 
     return tuple(map(rewrite, ensemble.trees))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +14,12 @@ from numpy.typing import NDArray
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import values_read_as
 from te2rules_spark.readers.decision import Output
+from te2rules_spark.readers.fingerprint import fingerprint, fingerprint_of_trees
 from te2rules_spark.rules.book import ModelId
 from te2rules_spark.rules.rule import Category
+
+if TYPE_CHECKING:
+    from te2rules_spark.readers.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,16 @@ class Feature:
     """False if the library refuses a category that is not in `categories`."""
     element_of: tuple[str, int] | None = None
     """The array or vector column that holds this feature, and its position there."""
+    form: Literal["plain", "category", "none", "interval"] = "plain"
+    """How the model's own `predict` takes categories.
+
+    They may be a pandas category, have None in place of NaN, or be pandas intervals.
+    """
+
+    @property
+    def source(self) -> str:
+        """The table's column that holds a named feature."""
+        return self.element_of[0] if self.element_of else str(self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +71,12 @@ class Tree:
     first_output: int = 0
     categories_left: Mapping[int, NDArray[np.bool_]] = field(default_factory=dict)
     """Per split on a categorical feature: whether each code goes left, then an unseen one."""
+    input: NDArray[np.int32] | None = None
+    """Which of the library's own inputs, such as a one-hot slot, a split tests. None: `feature`."""
+
+    @property
+    def own_input(self) -> NDArray[np.int32]:
+        return self.feature if self.input is None else self.input
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +105,12 @@ class Ensemble:
     """What a model URI resolved to, such as a registered model's version."""
     reads_float32: bool = False
     """The library rounds its inputs to float32. The bounds already allow for that."""
+    predictor: Predictor | None = None
+    """Runs the object that the user passed. None for a saved model."""
+    former: Callable[[], Ensemble] | None = None
+    """Gives the same model as version 0.1 read it, if that was otherwise."""
+    first_reading: Ensemble | None = None
+    """The model as it was read before a table settled what its file leaves open."""
 
     def with_missing(self, missing: float | None) -> Ensemble:
         """This model, reading the number `missing` as a missing value."""
@@ -110,21 +135,26 @@ class Ensemble:
 
     @cached_property
     def id(self) -> ModelId:
-        digest = hashlib.sha256(self.base.astype(np.float64).tobytes())
-        for tree in self.trees:
-            is_split = tree.left >= 0
-            is_numeric = is_split.copy()
-            is_numeric[list(tree.categories_left)] = False
-            parts: list[NDArray[Any]] = [
-                tree.left,
-                tree.feature[is_split],
-                tree.bound[is_numeric],
-                tree.missing_left[is_split],
-                tree.value[~is_split],
-                *(goes_left for _, goes_left in sorted(tree.categories_left.items())),
-            ]
-            for part in parts:
-                digest.update(part.tobytes())
+        if self.first_reading:
+            return self.first_reading.id
         count = len(self.trees)
         description = f"{self.library}, {count:,} {'tree' if count == 1 else 'trees'}"
-        return ModelId(description, digest.hexdigest()[:16])
+        return ModelId(description, fingerprint(self))
+
+    def is_model(self, saved: ModelId) -> bool:
+        """Whether a list that holds `saved` was mined from this model, by any version."""
+        return saved.fingerprint == self.id.fingerprint or saved.fingerprint == self._former_id
+
+    def as_read_for(self, saved: ModelId) -> Ensemble:
+        """The reading whose features a saved list speaks of, such as a scaler's output."""
+        if self.former and saved.fingerprint != self.id.fingerprint and self.is_model(saved):
+            former = self.former()
+            if former.prepare:
+                return replace(former, first_reading=self).with_missing(self.missing)
+        return self
+
+    @cached_property
+    def _former_id(self) -> str:
+        if self.first_reading:
+            return self.first_reading._former_id
+        return fingerprint_of_trees(self.former() if self.former else self)

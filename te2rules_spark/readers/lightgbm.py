@@ -17,6 +17,7 @@ from te2rules_spark.readers.decision import Link, Output
 from te2rules_spark.readers.encoders import Slot, onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
 from te2rules_spark.readers.lightgbm_categories import category_columns
+from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 from te2rules_spark.readers.trees import bitset_mask
 from te2rules_spark.rules.rule import Category
 
@@ -39,14 +40,22 @@ _LINKS: dict[str, Link] = {
 }
 
 
-def read_fitted(model: Any) -> Ensemble:
-    if not hasattr(model, "get_params"):
-        return read_text(model.model_to_string())
+def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble:
     classes = plain_labels(model.classes_, "classes") if hasattr(model, "predict_proba") else None
-    return read_text(model.booster_.model_to_string(), classes)
+    booster = getattr(model, "booster_", model)
+    return read_text(booster.model_to_string(**rounds_option(model, rounds)), classes)
 
 
-def read_text(text: str, classes: tuple[Category, ...] | None = None) -> Ensemble:
+def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
+    """What makes `predict` use these rounds."""
+    booster = getattr(model, "booster_", model)
+    total, best = booster.current_iteration(), max(booster.best_iteration, 0)
+    return {"num_iteration": rounds_in_use(rounds, total, best, stops_at_best=True)}
+
+
+def read_text(
+    text: str, classes: tuple[Category, ...] | None = None, rounds: Rounds = None
+) -> Ensemble:
     body, _, tail = text.replace("\r\n", "\n").partition("\nend of trees")
     # The category names come last, so a file cut after its trees would be read without them.
     parameters, end, names = tail.partition("\nend of parameters")
@@ -59,6 +68,7 @@ def read_text(text: str, classes: tuple[Category, ...] | None = None) -> Ensembl
             "Train it with linear_tree=False."
         )
     n_margins = int(header["num_tree_per_iteration"])
+    saved_trees = saved_trees[: n_margins * rounds_in_use(rounds, len(saved_trees) // n_margins)]
     features = _features(header, saved_trees)
     ensemble = Ensemble(
         library="LightGBM",
@@ -189,7 +199,7 @@ def _with_category_names(
     columns = category_columns(name_lists, header["feature_infos"].split(), declared)
     slots = [Slot(feature, position=i) for i, feature in enumerate(ensemble.features)]
     for index, names in zip(columns, name_lists, strict=True):
-        raw = Feature(slots[index].raw.name, plain_labels(names, "categories"))
+        raw = Feature(slots[index].raw.name, plain_labels(names, "categories"), form="category")
         codes = np.append(np.arange(len(names), dtype=np.float64), [np.nan, np.nan])
         slots[index] = replace(slots[index], raw=raw, codes=codes)
     return onto_raw(ensemble, slots)

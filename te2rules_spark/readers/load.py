@@ -25,6 +25,8 @@ from te2rules_spark.readers import (
     xgboost,
 )
 from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.predictor import PythonPredictor
+from te2rules_spark.readers.rounds import Rounds
 from te2rules_spark.readers.spark_stages import FittedStage, SavedStage
 
 _WHAT_IS_READ = (
@@ -38,16 +40,20 @@ def read_model(
     model: Any,
     *,
     missing: float | None = None,
+    rounds: Rounds = None,
     allow_pickle: bool = False,
     spark: Any = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> Ensemble:
     """Read a fitted model, or the path or URI of a saved one.
 
-    `missing` is a number that stands for a missing value. `spark` reads URIs. `scratch` is a folder
-    through which Spark Connect can hand over a fitted Spark ML model.
+    `missing` is a number that stands for a missing value. `rounds` defaults to those that the
+    model's own `predict` uses. `spark` reads URIs. `scratch` is a folder through which Spark
+    Connect can hand over a fitted Spark ML model.
     """
-    reader = _Reader(missing, allow_pickle, spark, None if scratch is None else os.fspath(scratch))
+    reader = _Reader(
+        missing, rounds, allow_pickle, spark, None if scratch is None else os.fspath(scratch)
+    )
     ensemble = reader.read(model).with_missing(missing)
     sentinels: dict[str | None, object] = {}
     for feature in ensemble.features:
@@ -65,6 +71,7 @@ def read_model(
 @dataclass(frozen=True)
 class _Reader:
     missing: float | None
+    rounds: Rounds
     allow_pickle: bool
     spark: Any
     scratch: str | None
@@ -73,7 +80,7 @@ class _Reader:
         if isinstance(model, Ensemble):
             return model
         if not isinstance(model, str | os.PathLike):
-            return self._fitted(model)
+            return self._object(model)
         path = os.fspath(model)
         if mlflow.is_model_uri(path):
             return mlflow.read_uri(path, self.read, self.allow_pickle)
@@ -87,13 +94,20 @@ class _Reader:
                 f"The model in {path} is cut short or damaged ({cause}). Save or copy it again."
             ) from error
 
+    def _object(self, model: Any) -> Ensemble:
+        """A fitted model, with the means to run it."""
+        ensemble = self._fitted(model)
+        options = _rounds_option(model, self.rounds) if self.rounds is not None else {}
+        if options is None or "pyspark" in _libraries(model):
+            return ensemble
+        return replace(ensemble, predictor=PythonPredictor(model, ensemble, options))
+
     def _fitted(self, model: Any) -> Ensemble:
-        # Told by the modules of its classes, so that no library is imported to ask.
-        libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+        libraries = _libraries(model)
         if "pyspark" in libraries and hasattr(model, "extractParamMap"):
-            return spark_ml.read_stage(FittedStage(model, self.scratch))
+            return spark_ml.read_stage(FittedStage(model, self.scratch), self.rounds, self.spark)
         if "catboost" in libraries and hasattr(model, "is_fitted"):
-            return catboost.read_fitted(model)
+            return catboost.read_fitted(model, self.rounds)
         if "mlflow" in libraries and hasattr(model, "get_raw_model"):
             return self._fitted(model.get_raw_model())
         if "sklearn" in libraries:
@@ -103,13 +117,13 @@ class _Reader:
                 return sklearn_pipeline.behind(steps, replace(self, missing=None)._fitted(final))
             _require_fitted(model)
         if "xgboost" in libraries and hasattr(model, "save_model"):
-            return xgboost.read_fitted(model, self.missing)
+            return xgboost.read_fitted(model, self.missing, self.rounds)
         if "lightgbm" in libraries and hasattr(model, "predict"):
-            return lightgbm.read_fitted(model)
+            return lightgbm.read_fitted(model, self.rounds)
         if "sklearn" in libraries:
             if hasattr(model, "best_estimator_"):
                 return self._fitted(model.best_estimator_)
-            if ensemble := sklearn.read_fitted(model):
+            if ensemble := sklearn.read_fitted(model, self.rounds):
                 return ensemble
         raise InputError(f"Cannot read a model of type {type(model).__name__}. {_WHAT_IS_READ}")
 
@@ -118,7 +132,7 @@ class _Reader:
             description = storage.read_bytes(storage.join(path, "MLmodel"), self.spark)
             return mlflow.read_folder(path, description, self.read)
         if storage.holds(path, "metadata/part-*", self.spark):
-            return spark_ml.read_stage(SavedStage(path, self.spark, self.allow_pickle))
+            return spark_ml.read_stage(SavedStage(path, self.spark, self.allow_pickle), self.rounds)
         if os.path.isdir(path):
             raise InputError(
                 f"The folder {path} holds no saved Spark ML or MLflow model: it has neither "
@@ -132,31 +146,50 @@ class _Reader:
             is_binary = data[1:2] in (b"L", b"i", b"U")
             document = ubjson.loads(data) if is_binary else json.loads(data)
             if "learner" in document:
-                return xgboost.read_document(document, self.missing)
+                return xgboost.read_document(document, self.missing, self.rounds)
             if "features_info" in document:
-                return catboost.read_document(document)
+                return catboost.read_document(document, self.rounds)
             if "tree_info" in document:
                 raise InputError(
                     f"{path} is LightGBM's JSON dump, which is not exact. "
                     "Save the model with save_model."
                 )
         elif data.startswith((b"tree\n", b"tree\r\n")):
-            return lightgbm.read_text(data.decode())
+            return lightgbm.read_text(data.decode(), rounds=self.rounds)
         elif data.startswith(b"CBM1"):
-            return catboost.read_fitted(_catboost_model(data, path))
+            return catboost.read_fitted(_catboost_model(data, path), self.rounds)
         elif data.startswith(b"PK") and b"schema.json" in data:
-            return self._fitted(pickles.from_skops(data, path, self.allow_pickle))
+            return self._object(pickles.from_skops(data, path, self.allow_pickle))
         elif data.startswith(b"binf") or b"\0gbtree" in data[:512]:
             raise InputError(
                 f"{path} is in XGBoost's legacy binary format. Load it with XGBoost 3.0 or older "
                 "and save it again under a name that ends in .json."
             )
         elif data.startswith(b"\x80") or path.endswith((".pkl", ".pickle", ".joblib")):
-            return self._fitted(pickles.unpickled(data, path, self.allow_pickle))
+            return self._object(pickles.unpickled(data, path, self.allow_pickle))
         raise InputError(
             f"{path} is not a model file that can be read. Save the model with its library's "
             "save_model, not as a dump, or with MLflow."
         )
+
+
+def _libraries(model: Any) -> set[str]:
+    """Told by the modules of its classes, so that no library is imported to ask."""
+    return {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+
+
+def _rounds_option(model: Any, rounds: Rounds) -> dict[str, Any] | None:
+    """What makes the model's `predict` use these rounds. None if it has no such option."""
+    if hasattr(model, "get_raw_model"):
+        return _rounds_option(model.get_raw_model(), rounds)
+    if hasattr(model, "steps"):
+        return _rounds_option(model.steps[-1][1], rounds)
+    for reader in (xgboost, lightgbm, catboost):
+        if reader.__name__.rpartition(".")[2] in _libraries(model):
+            return (
+                None if hasattr(model, "extractParamMap") else reader.rounds_option(model, rounds)
+            )
+    return None
 
 
 def _require_fitted(model: Any) -> None:

@@ -13,14 +13,22 @@ from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import Slot, onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
 from te2rules_spark.readers.sklearn_pipeline import input_slots, through
 from te2rules_spark.readers.trees import bitset_mask
 
 
-def read_fitted(model: Any) -> Ensemble | None:
+def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble | None:
     """None if `model` is not one of scikit-learn's tree models."""
     from sklearn import ensemble, tree
 
+    if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
+        return _gradient_boosting(model, rounds_in_use(rounds, len(model.estimators_)))
+    if isinstance(
+        model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor
+    ):
+        return _hist_gradient_boosting(model, rounds_in_use(rounds, model.n_iter_))
+    require_no_count(rounds, type(model).__name__)
     if isinstance(model, tree.DecisionTreeClassifier | tree.DecisionTreeRegressor):
         return _forest(model, [model])
     if isinstance(
@@ -31,12 +39,6 @@ def read_fitted(model: Any) -> Ensemble | None:
         | ensemble.ExtraTreesRegressor,
     ):
         return _forest(model, model.estimators_)
-    if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
-        return _gradient_boosting(model)
-    if isinstance(
-        model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor
-    ):
-        return _hist_gradient_boosting(model)
     if isinstance(model, ensemble.IsolationForest):
         return _isolation_forest(model)
     return None
@@ -61,7 +63,7 @@ def _forest(model: Any, members: Sequence[Any]) -> Ensemble:
     return _ensemble(model, trees, np.zeros(len(classes) if classes else 1), output)
 
 
-def _gradient_boosting(model: Any) -> Ensemble:
+def _gradient_boosting(model: Any, n_rounds: int) -> Ensemble:
     if model.init not in (None, "zero"):
         raise InputError(
             f"This {type(model).__name__} starts from its own init model, whose scores no tree "
@@ -70,7 +72,7 @@ def _gradient_boosting(model: Any) -> Ensemble:
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0]
     trees = [
         _tree(member, model.learning_rate * member.tree_.value[:, 0, :], output)
-        for members in model.estimators_
+        for members in model.estimators_[:n_rounds]
         for output, member in enumerate(members)
     ]
     output = Output("identity")
@@ -139,7 +141,7 @@ def _ensemble(model: Any, trees: Sequence[Tree], base: Any, output: Output) -> E
     return Ensemble(_library(model), features, tuple(trees), base, output, reads_float32=True)
 
 
-def _hist_gradient_boosting(model: Any) -> Ensemble:
+def _hist_gradient_boosting(model: Any, n_rounds: int) -> Ensemble:
     inputs = input_slots(model)
     # From 1.4 on, the model encodes its categorical features itself and moves them to the front.
     encoder = getattr(model, "_preprocessor", None)
@@ -155,7 +157,7 @@ def _hist_gradient_boosting(model: Any) -> Ensemble:
         features[index] = Feature(None, tuple(range(codes.max(initial=0) + 1)), codes_only=True)
     trees = tuple(
         _hist_tree(predictor, output, known)
-        for predictors in model._predictors
+        for predictors in model._predictors[:n_rounds]
         for output, predictor in enumerate(predictors)
     )
     base = np.asarray(model._baseline_prediction, dtype=np.float64).ravel()

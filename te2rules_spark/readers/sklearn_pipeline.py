@@ -128,6 +128,7 @@ def _encoded(encoder: Any, slots: Sequence[Slot], is_one_hot: bool) -> list[Slot
                 categories=categories,
                 accepts_unseen=accepts_unseen,
                 accepts_missing=accepts_missing,
+                form="none" if missing is None else "plain",
             )
         )
         unseen = _not_among(categories) if accepts_unseen else learned[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,10 @@ from te2rules_spark.readers import xgboost
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
-from te2rules_spark.readers.spark_pipeline import Lineage
-from te2rules_spark.readers.spark_stages import Nodes, Stage
+from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
+from te2rules_spark.readers.spark_pipeline import Lineage, columns_of
+from te2rules_spark.readers.spark_predictor import SparkPredictor
+from te2rules_spark.readers.spark_stages import FittedStage, Nodes, Stage
 
 _TREE_MODELS = {
     f"{family}{task}Model": family
@@ -24,7 +27,7 @@ _TREE_MODELS = {
 _XGBOOST_MODELS = ("SparkXGBClassifierModel", "SparkXGBRegressorModel", "SparkXGBRankerModel")
 
 
-def read_stage(outermost: Stage) -> Ensemble:
+def read_stage(outermost: Stage, rounds: Rounds = None, spark: Any = None) -> Ensemble:
     stages = _flattened(outermost)
     models = [i for i, s in enumerate(stages) if s.kind in (*_TREE_MODELS, *_XGBOOST_MODELS)]
     if not models:
@@ -36,7 +39,9 @@ def read_stage(outermost: Stage) -> Ensemble:
         )
     model, lineage = stages[models[-1]], Lineage(stages[: models[-1]])
     labels = lineage.labels_of(model.params.get("labelCol"))
-    ensemble = _xgboost(model) if model.kind in _XGBOOST_MODELS else _trees(model, labels)
+    _refuse_later_changes(model, stages[models[-1] + 1 :])
+    is_xgboost = model.kind in _XGBOOST_MODELS
+    ensemble = _xgboost(model, rounds) if is_xgboost else _trees(model, labels, rounds)
     if labels and ensemble.output.classes:
         # A StringIndexer that keeps invalid values counts them as one more class.
         classes = (*labels, "__unknown")[: len(ensemble.output.classes)]
@@ -46,7 +51,50 @@ def read_stage(outermost: Stage) -> Ensemble:
     else:
         slots = lineage.vector(model.params["featuresCol"], len(ensemble.features))
     prepare, notes = lineage.preparation(slots)
-    return replace(onto_raw(ensemble, slots), prepare=prepare, notes=notes)
+    ensemble = replace(onto_raw(ensemble, slots), prepare=prepare, notes=notes, former=None)
+    # No `transform` takes a number of rounds.
+    if not isinstance(outermost, FittedStage) or rounds is not None:
+        return ensemble
+    # The table has been through the stages that may rewrite it, and cannot pass them again.
+    rest = stages[lineage.unknown_until :]
+    predictor = SparkPredictor(
+        outermost.transformer(),
+        ensemble,
+        [stage.transformer() for stage in (rest if lineage.unknown_until else [outermost])],
+        _columns_from_outside(rest),
+        model.params["predictionCol"],
+        model.params.get("probabilityCol"),
+        spark,
+    )
+    return replace(ensemble, predictor=predictor)
+
+
+def _refuse_later_changes(model: Stage, later: Sequence[Stage]) -> None:
+    """A later stage may rename the labels, or work on other columns. It may not decide anew."""
+    answers = {
+        model.params.get(f"{name}Col") for name in ("prediction", "probability", "rawPrediction")
+    }
+    for stage in later:
+        inputs = columns_of(stage, "input")
+        if stage.kind != "IndexToString" and (not inputs or answers.intersection(inputs)):
+            raise InputError(
+                f"This pipeline's {stage.kind} comes after its {model.kind}, and may change the "
+                "flags. Pass a PipelineModel of the stages up to the trees, with the whole "
+                "pipeline's flags in prediction_col or its cut as threshold."
+            )
+
+
+def _columns_from_outside(stages: Sequence[Stage]) -> list[str]:
+    made = {name for stage in stages for name in columns_of(stage, "output")}
+    made |= {stage.params.get("predictionCol", "") for stage in stages}
+    labels = {stage.params.get("labelCol") for stage in stages}
+    read = (
+        name
+        for stage in stages
+        if not labels.intersection(outputs := columns_of(stage, "output")) or len(outputs) > 1
+        for name in columns_of(stage, "input")
+    )
+    return [name for name in dict.fromkeys(read) if name not in made]
 
 
 def _flattened(stage: Stage) -> list[Stage]:
@@ -54,7 +102,7 @@ def _flattened(stage: Stage) -> list[Stage]:
     return [stage] if parts is None else [inner for part in parts for inner in _flattened(part)]
 
 
-def _xgboost(model: Stage) -> Ensemble:
+def _xgboost(model: Stage, rounds: Rounds) -> Ensemble:
     if column := model.params.get("base_margin_col"):
         raise InputError(
             f"This xgboost.spark model adds the column {column} to each score (base_margin_col), "
@@ -62,7 +110,11 @@ def _xgboost(model: Stage) -> Ensemble:
         )
     is_classifier = model.kind == "SparkXGBClassifierModel"
     ensemble = xgboost.read_document(
-        model.xgboost_document(), model.params.get("missing"), is_classifier
+        model.xgboost_document(),
+        model.params.get("missing"),
+        rounds,
+        is_classifier,
+        stops_at_best=True,
     )
     if is_classifier and len(ensemble.base) == 1:
         # Unlike XGBClassifier, it takes the logistic of the margin whatever the objective.
@@ -70,17 +122,20 @@ def _xgboost(model: Stage) -> Ensemble:
     return ensemble
 
 
-def _trees(model: Stage, labels: Sequence[str] | None) -> Ensemble:
+def _trees(model: Stage, labels: Sequence[str] | None, rounds: Rounds) -> Ensemble:
     family, is_classifier = _TREE_MODELS[model.kind], "Classification" in model.kind
     has_shares = is_classifier and family != "GBT"
     trees = [_tree(nodes, has_shares) for nodes in model.trees()]
+    if family != "GBT":
+        require_no_count(rounds, model.kind)
+    trees = trees[: rounds_in_use(rounds, len(trees))]
     thresholds = model.params.get("thresholds")
     if has_shares:
         values = _class_shares([tree.value for tree in trees], labels)
         classes = tuple(range(values[0].shape[1]))
         output = Output("shares", classes, votes=len(trees), predicts_from_margins=True)
     else:
-        weights = model.tree_weights() if family == "GBT" else [1.0] * len(trees)
+        weights = model.tree_weights()[: len(trees)] if family == "GBT" else [1.0] * len(trees)
         values = [weight * tree.value for weight, tree in zip(weights, trees, strict=True)]
         output = Output("identity", divisor=1 if family == "GBT" else len(trees))
         if is_classifier:

@@ -35,13 +35,13 @@ class Lineage:
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._stages = stages
         self._makers: dict[str, Stage] = {}
-        self._unknown_until = 0
+        self.unknown_until = 0
         for index, stage in enumerate(stages):
-            if _columns(stage, "output"):
-                self._makers |= dict.fromkeys(_columns(stage, "output"), stage)
+            if columns_of(stage, "output"):
+                self._makers |= dict.fromkeys(columns_of(stage, "output"), stage)
             elif stage.kind != "VectorSizeHint":
                 # It does not say what it writes, so any column may be its work.
-                self._unknown_until = index + 1
+                self.unknown_until = index + 1
                 if not _KEEPS_EVERY_COLUMN.match(stage.params.get("statement", "")):
                     self._makers.clear()
 
@@ -49,7 +49,7 @@ class Lineage:
         stage = self._makers.get(column or "")
         if stage is None or stage.kind != "StringIndexerModel":
             return None
-        return stage.labels()[_columns(stage, "output").index(column or "")]
+        return stage.labels()[columns_of(stage, "output").index(column or "")]
 
     def number(self, column: str) -> Slot:
         labels = self.labels_of(column)
@@ -93,9 +93,9 @@ class Lineage:
         )
         wanted, needed = set(read), []
         for index, stage in reversed(list(enumerate(self._stages))):
-            if index < self._unknown_until or wanted.intersection(_columns(stage, "output")):
+            if index < self.unknown_until or wanted.intersection(columns_of(stage, "output")):
                 needed.append(stage)
-                wanted.update(_columns(stage, "input"))
+                wanted.update(columns_of(stage, "input"))
         needed.reverse()
         notes = [
             f"{column} is the output of the pipeline's {self._kind_of(column)}, so conditions on "
@@ -105,7 +105,7 @@ class Lineage:
         ] + [
             f"Conditions and their SQL speak of the table after the pipeline's {stage.kind}."
             for stage in needed
-            if not _columns(stage, "output") and stage.kind != "VectorSizeHint"
+            if not columns_of(stage, "output") and stage.kind != "VectorSizeHint"
         ]
         return (_Preparation(needed) if needed else None), tuple(dict.fromkeys(notes))
 
@@ -135,7 +135,7 @@ class Lineage:
     def _assembler_inputs(self, column: str) -> list[tuple[str, bool]]:
         """Each input, with inner assemblers opened up, and whether it may be missing."""
         stage, inputs = self._makers[column], []
-        for name in _columns(stage, "input"):
+        for name in columns_of(stage, "input"):
             if self._kind_of(name) == "VectorAssembler":
                 inputs += self._assembler_inputs(name)
             else:
@@ -146,7 +146,7 @@ class Lineage:
 
     def _one_hot(self, column: str) -> list[Slot]:
         stage = self._makers[column]
-        size = stage.category_sizes()[_columns(stage, "output").index(column)]
+        size = stage.category_sizes()[columns_of(stage, "output").index(column)]
         keeps = _keeps_invalid(stage)
         source = self.number(self._input_of(column))
         raw, codes = source.raw, source.codes
@@ -163,11 +163,11 @@ class Lineage:
 
     def _input_of(self, column: str) -> str:
         stage = self._makers[column]
-        return _columns(stage, "input")[_columns(stage, "output").index(column)]
+        return columns_of(stage, "input")[columns_of(stage, "output").index(column)]
 
     def _has_size_hint(self, column: str) -> bool:
         hints = (stage for stage in self._stages if stage.kind == "VectorSizeHint")
-        return any(column in _columns(stage, "input") for stage in hints)
+        return any(column in columns_of(stage, "input") for stage in hints)
 
 
 class _Preparation:
@@ -184,14 +184,14 @@ class _Preparation:
             )
         for stage in self._stages:
             # A table that was scored already holds these columns, and Spark would refuse it.
-            made = set(_columns(stage, "output")) - set(_columns(stage, "input"))
+            made = set(columns_of(stage, "output")) - set(columns_of(stage, "input"))
             frame = stage.transformer().transform(frame.drop(*made))
         return frame
 
 
-def _columns(stage: Stage, side: str) -> list[str]:
+def columns_of(stage: Stage, side: str) -> list[str]:
     params = stage.params
-    if columns := params.get(f"{side}Cols"):
+    if columns := params.get(f"{side}Cols") or (side == "input" and params.get("features_cols")):
         return list(columns)
     if column := params.get(f"{side}Col"):
         return [column]

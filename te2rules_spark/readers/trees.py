@@ -34,6 +34,7 @@ def without_unreachable(tree: Tree) -> Tree:
         value=tree.value[reached],
         weight=tree.weight[reached],
         first_output=tree.first_output,
+        input=tree.own_input[reached],
         categories_left={
             int(new_id[node]): goes_left
             for node, goes_left in tree.categories_left.items()

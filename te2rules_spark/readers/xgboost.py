@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -16,6 +17,7 @@ from te2rules_spark.readers import ubjson
 from te2rules_spark.readers.bounds import float32_below
 from te2rules_spark.readers.decision import Link, Output
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 from te2rules_spark.readers.trees import without_unreachable
 from te2rules_spark.rules.rule import Category
 
@@ -45,13 +47,22 @@ _LINKS: dict[str, Link] = {
 }
 
 
-def read_fitted(model: Any, missing: float | None = None) -> Ensemble:
+def read_fitted(model: Any, missing: float | None = None, rounds: Rounds = None) -> Ensemble:
     if not hasattr(model, "get_booster"):
-        return read_document(document_of(model), missing)
+        return read_document(document_of(model), missing, rounds, stops_at_best=False)
     if model.missing is not None and not math.isnan(model.missing):
         missing = model.missing
+    document = document_of(model.get_booster())
     is_classifier = hasattr(model, "predict_proba")
-    return read_document(document_of(model.get_booster()), missing, is_classifier)
+    return read_document(document, missing, rounds, is_classifier, stops_at_best=True)
+
+
+def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
+    """What makes `predict` use these rounds."""
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    best = booster.attr("best_iteration")
+    count = rounds_in_use(rounds, booster.num_boosted_rounds(), best and int(best) + 1)
+    return {"iteration_range": (0, count)}
 
 
 def document_of(booster: Any) -> Json:
@@ -63,9 +74,16 @@ def document_of(booster: Any) -> Json:
 
 
 def read_document(
-    document: Json, missing: float | None = None, is_classifier: bool | None = None
+    document: Json,
+    missing: float | None = None,
+    rounds: Rounds = None,
+    is_classifier: bool | None = None,
+    stops_at_best: bool | None = None,
 ) -> Ensemble:
+    """What is not given is as in the class that saved the document."""
     learner = document["learner"]
+    if stops_at_best is None:
+        stops_at_best = "scikit_learn" in learner["attributes"]
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
         raise InputError(
@@ -77,7 +95,10 @@ def read_document(
     _refuse_several_outputs(parameters, model["trees"])
     n_margins = max(int(parameters["num_class"]), 1)
     output = _output(learner, n_margins, is_classifier)
-    saved_trees = model["trees"][: _trees_in_use(learner, model, n_margins)]
+    saved_trees = model["trees"][: _trees_in_use(learner, model, n_margins, rounds, stops_at_best)]
+    former = None
+    if len(saved_trees) != _trees_in_use(learner, model, n_margins, "best"):
+        former = partial(read_document, document, missing, "best", is_classifier)
     features, notes = _features(learner, model, saved_trees, tuple(document["version"]))
     # DART's weights moved between releases.
     weights = booster.get("weight_drop", model.get("weight_drop"))
@@ -89,6 +110,7 @@ def read_document(
         output=output,
         notes=notes,
         reads_float32=True,
+        former=former,
     ).with_missing(missing)
 
 
@@ -131,12 +153,14 @@ def _base_margin(base_score: str, link: Link, n_margins: int) -> NDArray[np.floa
     return np.broadcast_to(base, n_margins).astype(np.float32)
 
 
-def _trees_in_use(learner: Json, model: Json, n_margins: int) -> int:
+def _trees_in_use(
+    learner: Json, model: Json, n_margins: int, rounds: Rounds, stops_at_best: bool = False
+) -> int:
     best = learner["attributes"].get("best_iteration")
-    if best is None:
-        return len(model["trees"])
     per_round = n_margins * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
-    return (int(best) + 1) * per_round
+    total = -(-len(model["trees"]) // per_round)
+    count = rounds_in_use(rounds, total, best and int(best) + 1, stops_at_best=stops_at_best)
+    return min(count * per_round, len(model["trees"]))
 
 
 def _features(
@@ -154,7 +178,7 @@ def _features(
     for index, name in enumerate(names):
         categories = _category_names(stored[index], version)
         if categories:
-            features.append(Feature(name, categories, accepts_unseen=False))
+            features.append(Feature(name, categories, accepts_unseen=False, form="category"))
         elif index in code_counts:
             n_codes = max(code_counts[index], len(stored[index].get("offsets", ())) - 1)
             features.append(Feature(name, tuple(range(n_codes)), codes_only=True))

@@ -50,6 +50,8 @@ class Forest(NamedTuple):
     crowns: Crowns
     weights: Floats
     """How much of the training data reached each node: above 0, and the sum of its children's."""
+    inputs: NDArray[np.int32]
+    """Per split, the library's own input that it tests. An axis may have many, as one-hot slots."""
 
     def box(self, node: int, grid: Grid) -> Box:
         """The conjunction of the tests on the path to `node`."""
@@ -114,6 +116,7 @@ def compile_forest(ensemble: Ensemble, grid: Grid) -> Forest:
         ensemble.base.copy(),
         _crowns(nodes, tables, roots, grid),
         _weights(_joined(trees, "weight"), nodes, roots, is_split),
+        _joined(trees, "own_input").astype(np.int32),
     )
 
 

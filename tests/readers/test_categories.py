@@ -101,12 +101,6 @@ def test_zeros_that_a_model_takes_for_missing_are_not_handed_on_to_its_successor
         ensemble.with_missing(-1)
 
 
-def test_a_booster_stops_at_its_best_round_as_its_classifier_does():
-    model = zoo.build("xgboost stopped early").model
-    assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
-    assert read_model(model.get_booster()).id == read_model(model).id
-
-
 @pytest.mark.parametrize(
     ("sizes", "infos", "declared", "columns"),
     [

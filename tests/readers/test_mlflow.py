@@ -47,7 +47,7 @@ def test_a_saved_folder_is_read_without_unpickling(mlflow, flavor, kind, tmp_pat
     model = zoo.build(kind).model
     saved = getattr(model, "booster_", model)
     getattr(mlflow, flavor).save_model(saved, tmp_path / "model", **NO_REQUIREMENTS)
-    assert read_model(tmp_path / "model").id == read_model(model).id
+    assert read_model(tmp_path / "model").id == read_model(saved).id
 
 
 def test_a_pickled_model_needs_the_flag(mlflow):
