@@ -1,9 +1,9 @@
 """Score curves: how a row's margins would change if one column alone took each other value.
 
-One walk gives the curves of all columns. At each split on the row's own path it also takes the
-other branch, with that split's column set free: it then takes both branches of any split on that
-column, and follows the row at the others. Each leaf so reached is where the row would land for
-those values of the column that the leaf's path allows.
+One walk of a tree gives the curves of all columns, for many rows at once. A row could reach a leaf
+by changing one column if it fails only that column's splits on the way. So each row carries a byte
+down the tree, which says whether it has failed no split, those of one column, or more. Rows of the
+second kind would land in that leaf for those values of the column that the leaf's path allows.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.bits import ONE, in_range, lowest_bit
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.kernels.scoring import _child
 from te2rules_spark.kernels.terms import mixed_values
@@ -24,9 +25,11 @@ from te2rules_spark.space.grid import MISSING_BIN, Grid
 # The fields of a node's side: the slots of its parent's column that reach the node. They are those
 # from FIRST to END and from MISSING to MISSING_END. If the column is not one axis of numbers,
 # FIRST to END are all its slots, and each is tried on the splits that EARLIER leads back through.
-_COLUMN, _FIRST, _END, _MISSING, _MISSING_END, _EARLIER, _IS_TRIED, _TREE = range(8)
-_HALF = np.uint64(32)
+_COLUMN, _FIRST, _END, _MISSING, _MISSING_END, _EARLIER, _IS_TRIED = range(7)
 _FIXED = 2**32 - 1
+ROWS_AT_ONCE = 128
+# A row's byte is 0 on its own path, and then the first level of the one column that it has failed.
+_LOST = np.uint8(255)
 
 
 class Curves(NamedTuple):
@@ -35,16 +38,16 @@ class Curves(NamedTuple):
     nodes: NDArray[np.uint32]
     tables: NDArray[np.bool_]
     parents: NDArray[np.int32]
-    roots: Ints
-    """Of the trees that count."""
-    first_outputs: Ints
+    trees: Ints
+    """The root and first output of each tree that counts."""
+    depth: int
+    leaves: int
+    """The most in a tree."""
     values: Ints
     """In whole `unit`s, so that what is added and taken away again leaves exactly nothing."""
     unit: float
     outputs: int
     sides: NDArray[np.uint32]
-    column_of: NDArray[np.uint32]
-    """Per axis."""
     bins: Ints
     """Per slot, its bin on its column's axis of numbers, then on its axis of categories."""
 
@@ -62,13 +65,13 @@ class Curves(NamedTuple):
 
         The curves are those of `margins @ mix`, or of every margin if `mix` is None.
         """
-        values, roots, first_outputs = forest.values, forest.roots, forest.first_outputs
+        values, trees = forest.values, np.column_stack([forest.roots, forest.first_outputs])
         if mix is not None:
             mixed, counts = mixed_values(forest, np.asarray(mix, np.float64))
-            values, roots, first_outputs = mixed[:, None], roots[counts], 0 * first_outputs
+            values, trees = mixed[:, None], trees[counts] * [1, 0]
         is_leaf = forest.nodes[:, LEFT] == forest.nodes[:, RIGHT]
         values = np.where(is_leaf[:, None], values.astype(np.float64), 0)
-        unit = 2.0 ** (np.frexp(np.abs(values).max() * len(forest.roots))[1] - 60)
+        unit = 2.0 ** (np.frexp(np.abs(values).max() * len(forest.roots))[1] - 44)
 
         starts = np.cumsum([0, *(len(next(iter(slots.values()))) for slots in columns)])
         column_of = np.full(max(len(grid.axes), 1), _FIXED, np.uint32)
@@ -82,37 +85,54 @@ class Curves(NamedTuple):
             forest.nodes,
             forest.tables,
             forest.parents,
-            roots,
-            first_outputs,
+            trees,
+            int(forest.depths.max()),
+            int(np.diff(forest.roots, append=len(forest.nodes)).max()) // 2 + 1,
             np.rint(values / unit).astype(np.int64),
             float(unit),
             len(forest.base) if mix is None else 1,
             _sides(forest, column_of, starts, bins[:, 0], is_tried),
-            column_of,
             bins,
         )
 
 
-def curves(prepared: Curves, cells: Bins, *, summed: bool = False) -> Floats:
+def curves(
+    prepared: Curves, cells: Bins, *, summed: bool = False, room: Ints | None = None
+) -> Floats:
     """The change of each margin, in shape (rows, margins, slots). `cells` has shape (rows, axes).
 
-    If `summed`, the result has one row: the sum over the rows.
+    If `summed`, the result has one row: the sum over the rows. Otherwise it may be put in `room`,
+    from `room_for_curves`, since fresh memory of this size takes as long as the work.
     """
-    shape = 1 if summed else len(cells), prepared.outputs, len(prepared.bins)
-    result, steps = np.empty(shape), np.empty((shape[1], shape[2] + 1), np.int64)
-    queue, leaves = (np.empty((len(prepared.nodes) + 2, width), np.uint64) for width in (4, 1))
-    own = np.empty(len(prepared.first_outputs), np.uint32)
-    _fill(prepared, np.ascontiguousarray(cells), queue, leaves[:, 0], own, steps, result)
-    return result
+    rows = 1 if summed else len(cells)
+    steps = room_for_curves(prepared, rows) if room is None else room[:rows]
+    steps[:] = 0
+    columns = np.zeros((cells.shape[1], ROWS_AT_ONCE), cells.dtype)
+    path = np.zeros((4, prepared.depth + 256), np.uint32)
+    states = np.zeros((2 * prepared.depth + 2, ROWS_AT_ONCE), np.uint8)
+    found = np.empty((ROWS_AT_ONCE * prepared.leaves, 3), np.uint32)
+    own = np.empty(2 * ROWS_AT_ONCE, np.uint32)
+    for start in range(0, len(cells), ROWS_AT_ONCE):
+        part = cells[start : start + ROWS_AT_ONCE]
+        columns[:, : len(part)] = part.T
+        states[0] = np.where(np.arange(ROWS_AT_ONCE) < len(part), 0, _LOST)
+        _add_steps(
+            prepared, columns, path, states, found, own, steps[0 if summed else start :], not summed
+        )
+    result = steps.view(np.float64)
+    _add_up(steps.reshape(-1, steps.shape[2]), prepared.unit, result.reshape(-1, steps.shape[2]))
+    return result[:, :, :-1]
+
+
+def room_for_curves(prepared: Curves, rows: int) -> Ints:
+    return np.empty((rows, prepared.outputs, len(prepared.bins) + 1), np.int64)
 
 
 def _sides(
     forest: Forest, column_of: Any, starts: Ints, bins: Ints, is_tried: NDArray[np.bool_]
 ) -> NDArray[np.uint32]:
     nodes, parents = forest.nodes, forest.parents
-    sides = np.zeros((len(nodes), 8), np.uint32)
-    sizes = np.diff(forest.roots, append=len(nodes))
-    sides[:, _TREE] = np.repeat(np.arange(len(sizes)), sizes)
+    sides = np.zeros((len(nodes), 7), np.uint32)
     sides[:, _COLUMN] = column = np.where(parents < 0, _FIXED, column_of[nodes[parents, AXIS]])
     free = np.flatnonzero(column != _FIXED)
 
@@ -154,72 +174,114 @@ def _sides(
 
 
 @kernel
-def _fill(
-    prepared: Curves, cells: Bins, queue: Any, leaves: Any, own: Any, steps: Ints, result: Floats
+def _add_steps(
+    prepared: Curves,
+    columns: Bins,
+    path: Any,
+    states: Any,
+    found: Any,
+    own: Any,
+    steps: Ints,
+    is_apart: bool,
 ) -> None:
+    """Add to `steps` how much each curve rises from the slot before."""
     sides, values = prepared.sides, prepared.values
-    for target in range(len(result)):
-        for output in range(len(steps)):
-            for slot in range(steps.shape[1]):
-                steps[output, slot] = 0
-        for row in range(target, len(cells), len(result)):
-            count = _find_leaves(prepared, cells[row], queue, leaves)
-            for found in range(count):
-                if not leaves[found] >> _HALF:
-                    own[sides[leaves[found], _TREE]] = leaves[found]
-            for part in range(values.shape[1]):
-                for found in range(count):
-                    leaf, fork = np.uint32(leaves[found]), leaves[found] >> _HALF
-                    tree = sides[leaf, _TREE]
-                    output = np.uint64(prepared.first_outputs[tree] + part)
-                    change = values[leaf, part] - values[own[tree], part]
-                    if sides[fork, _IS_TRIED]:
-                        _try_slots(prepared, fork, change, steps[output])
-                    else:
-                        steps[output, sides[fork, _FIRST]] += change
-                        steps[output, sides[fork, _END]] -= change
-                        steps[output, sides[fork, _MISSING]] += change
-                        steps[output, sides[fork, _MISSING_END]] -= change
-        for output in range(len(steps)):
-            level = 0
-            for slot in range(result.shape[2]):
-                level += steps[output, slot]
-                result[target, output, slot] = level * prepared.unit
+    for tree in range(len(prepared.trees)):
+        count = _find_leaves(prepared, prepared.trees[tree, 0], columns, path, states, found, own)
+        for part in range(values.shape[1]):
+            output = np.uint64(prepared.trees[tree, 1] + part)
+            for place in range(count):
+                leaf, fork, row = found[place, 0], found[place, 1], found[place, 2]
+                change = values[leaf, part] - values[own[row], part]
+                curve = steps[np.uint64(row * is_apart), output]
+                if sides[fork, _IS_TRIED]:
+                    _try_slots(prepared, fork, change, curve)
+                    continue
+                first, end = sides[fork, _FIRST], sides[fork, _END]
+                if sides[fork, _MISSING] != sides[fork, _MISSING_END]:
+                    curve[sides[fork, _MISSING]] += change
+                    curve[sides[fork, _MISSING_END]] -= change
+                curve[first] += change
+                curve[end] -= change
+
+
+@kernel
+def _add_up(steps: Ints, unit: float, result: Floats) -> None:
+    for curve in range(len(steps)):
+        level = 0
+        for slot in range(steps.shape[1]):
+            level += steps[curve, slot]
+            result[curve, slot] = level * unit
 
 
 @helper
-def _find_leaves(prepared: Curves, row: Bins, queue: Any, leaves: Any) -> int:
-    """An entry is a node and, in its upper half, the last fork taken: 0 on the row's own path.
+def _find_leaves(
+    prepared: Curves, root: int, columns: Bins, path: Any, states: Any, found: Any, own: Any
+) -> int:
+    """Fill `own` with each row's leaf, and `found` with (leaf, fork, row) for all that it can reach.
 
-    No branch here could be predicted, so entries are written first and then kept or not. That has
-    a loop of its own, as a processor may hold back reads until it knows where earlier writes go.
+    The fork is the last node on the way that a split on the failed column leads to.
     """
-    nodes, head, tail, count = prepared.nodes, 0, len(prepared.roots), 0
-    for tree in range(tail):
-        queue[tree, 0] = prepared.roots[tree]
-    while head < tail:
-        level = range(np.uint64(head), np.uint64(tail))
-        head = tail
-        for place in level:
-            node, fork = np.uint32(queue[place, 0]), queue[place, 0] >> _HALF
-            axis = nodes[node, AXIS]
-            child = np.uint64(_child(nodes, prepared.tables, node, row[axis]))
-            other = np.uint64(nodes[node, LEFT] ^ nodes[node, RIGHT]) ^ child
-            column, is_split = prepared.column_of[axis], child != other
-            can_move = is_split & (column != _FIXED)
-            is_free = can_move & (column == prepared.sides[fork, _COLUMN])
-            queue[place, 0] = child | (child if is_free else fork) << _HALF
-            queue[place, 1] = other | other << _HALF
-            queue[place, 2] = is_split
-            queue[place, 3] = is_free | (can_move & (fork == 0))
-        for place in level:
-            follows, forks = queue[place, 0], queue[place, 1]
-            goes_on, is_forked = np.int64(queue[place, 2]), np.int64(queue[place, 3])
-            leaves[np.uint64(count)] = queue[np.uint64(tail), 0] = follows
-            queue[np.uint64(tail + goes_on), 0] = forks
-            count += 1 - goes_on
-            tail += goes_on + is_forked
+    nodes, sides = prepared.nodes, prepared.sides
+    at, visits, names, forks = path[0], path[1], path[2], path[3]
+    level, count, at[0], visits[0] = 0, 0, root, 0
+    while level >= 0:
+        node, side = at[level], visits[level]
+        here = np.uint64(2 * level + visits[level - 1] - 2 if level else 0)
+        visits[level] += 1
+        if side == 0:
+            first = in_range(states, here, 0, 0, _LOST - 1)
+            second = in_range(states, here, 1, 0, _LOST - 1)
+            if not first | second:
+                level -= 1
+                continue
+            if nodes[node, LEFT] == node:
+                for above in range(level):
+                    forks[names[above]] = at[above + 1]
+                for half in range(2):
+                    rows = second if half else first
+                    while rows:
+                        row = np.uint64(64 * half + lowest_bit(rows))
+                        rows &= rows - ONE
+                        name, place = states[here, row], np.uint64(count)
+                        found[place, 0], found[place, 1], found[place, 2] = node, forks[name], row
+                        own[row + np.uint64(ROWS_AT_ONCE * (name > 0))] = node
+                        count += name > 0
+                level -= 1
+                continue
+            column = sides[nodes[node, LEFT], _COLUMN]
+            name = np.uint8(_LOST if column == _FIXED or level >= _LOST else level + 1)
+            for above in range(level):
+                name = np.uint8(names[above]) if sides[at[above + 1], _COLUMN] == column else name
+            names[level] = name
+            _split(prepared, node, name, columns, states, here, np.uint64(2 * level + 1))
+        if side == 2:
+            level -= 1
+        else:
+            level += 1
+            at[level], visits[level] = nodes[node, LEFT + side], 0
     return count
+
+
+@helper
+def _split(
+    prepared: Curves, node: Any, name: Any, columns: Bins, states: Any, here: Any, left: Any
+) -> None:
+    nodes, right = prepared.nodes, left + ONE
+    bins, table = columns[nodes[node, AXIS]], np.uint64(nodes[node, TABLE])
+    low, high = bins.dtype.type(nodes[node, LOW]), bins.dtype.type(nodes[node, HIGH])
+    state, lefts, rights = states[here], states[left], states[right]
+    if table:
+        for row in range(ROWS_AT_ONCE):
+            lefts[row] = prepared.tables[table + bins[row]]
+    else:
+        for row in range(ROWS_AT_ONCE):
+            lefts[row] = (low <= bins[row]) & (bins[row] <= high)
+    for row in range(ROWS_AT_ONCE):
+        passed, goes_left = state[row], lefts[row] != 0
+        failed = name if (passed == 0) | (passed == name) else _LOST
+        lefts[row] = passed if goes_left else failed
+        rights[row] = failed if goes_left else passed
 
 
 @helper

@@ -46,7 +46,7 @@ class Terms(NamedTuple):
         numbers = np.where(is_leaf, values, shares)
 
         links = np.full((len(nodes), 3), -1, np.int32)
-        links[:, INPUT] = getattr(forest, "inputs", nodes[:, AXIS])
+        links[:, INPUT] = forest.inputs
         depth = int(forest.depths.max())
         most = np.where(forest.depths > MOST_TESTS, 1, sizes // 2)[counts].sum()
         terms = np.zeros((most + 1, FIRST_TEST + 2 * MOST_TESTS), np.int64)

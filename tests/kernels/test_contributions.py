@@ -78,7 +78,6 @@ def test_they_equal_the_librarys_own(kind, depth):
     assert_same(ours(case), truth, list(case.table), 1e-5)
 
 
-@pytest.mark.xfail
 @pytest.mark.parametrize("kind", ["one-hot rare", "one-hot sparse xgboost"])
 def test_one_hot_inputs_add_up_to_their_column(kind):
     case = build(kind)
