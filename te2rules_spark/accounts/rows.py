@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from te2rules_spark.data.blocks import Block, from_ipc, unpack_blocks
-from te2rules_spark.data.census import Census
-from te2rules_spark.data.reading import Reading, chunks, read_blocks
+from te2rules_spark.data.reading import chunks
 from te2rules_spark.engines.engine import Batches
 from te2rules_spark.kernels.binning import bin_columns, values_of
 from te2rules_spark.kernels.bits import padded
@@ -58,12 +57,6 @@ def explain_blocks_task(
     batches: Batches, grid: Grid, names: list[str], rules: Catalogue
 ) -> Batches:
     return _explained(unpack_blocks(batches, grid), grid, names, rules)
-
-
-def explain_table_task(batches: Batches, reading: Reading, rules: Catalogue) -> Batches:
-    """The same, straight from the raw table."""
-    blocks = read_blocks(batches, reading, Census(len(reading.grid.axes)))
-    return _explained(blocks, reading.grid, reading.names, rules)
 
 
 def transform_task(batches: Batches, grid: Grid, boxes: BoxSet, ids: pa.Array) -> Batches:

@@ -9,7 +9,6 @@ from typing import Any
 from te2rules_spark.api.inputs import open_inputs
 from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
 from te2rules_spark.data.extent import why_a_part
-from te2rules_spark.data.population import Population
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings
@@ -27,7 +26,7 @@ def evaluated(
     engine, reading, settings = inputs.frame.engine, inputs.reading, inputs.settings
     with engine.scope():
         with progress.phase("read"):
-            population = Population(engine, [(inputs.frame.select(reading.names), reading)])
+            population = inputs.read([(inputs.frame.select(reading.selected), reading)])
         with progress.phase("count"):
             mined = {counted.rule: counted.mined for counted in book.rules}
             rules = count_rules(population, list(mined), mined)

@@ -8,16 +8,16 @@ from typing import Any
 
 from te2rules_spark.accounts.catalogue import build_catalogue
 from te2rules_spark.accounts.choosing import choose_rules
-from te2rules_spark.accounts.rows import explain_blocks_task, explain_table_task, explanation_schema
+from te2rules_spark.accounts.rows import explain_blocks_task, explanation_schema
 from te2rules_spark.api.inputs import open_inputs
 from te2rules_spark.api.keywords import given_settings
 from te2rules_spark.data.binding import require_columns
 from te2rules_spark.data.blocks import Role
-from te2rules_spark.data.population import Population
 from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.raw_sample import Sampling
 from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.snapshot import Snapshot
 from te2rules_spark.engines.engine import Table, common_form
-from te2rules_spark.engines.frames import is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
 from te2rules_spark.search.search import Search
@@ -67,7 +67,7 @@ class Explainer:
                 f"id_col is {id_col!r}, but must name one column. Put others in carry."
             )
         self._carried = list(dict.fromkeys(map(str, [id_col, *more])))
-        self._all_matches, self._is_lazy = request.all_matches, is_spark(data)
+        self._all_matches = request.all_matches
         self._schema = explanation_schema(request.all_matches)
         require_columns(self._inputs.frame, self._carried[:1], "id_col")
         require_columns(self._inputs.frame, self._carried, "carry")
@@ -81,7 +81,7 @@ class Explainer:
 
     def search(self) -> ExplainSummary:
         with self._progress.phase("read"):
-            self._population = Population(self.engine, self._tables)
+            self._population = self._inputs.read(self._tables)
         inputs = self._inputs
         flags_as_mined = (
             inputs.ensemble.id.fingerprint == self._book.model.fingerprint
@@ -107,21 +107,29 @@ class Explainer:
         )
         return summary
 
-    def from_blocks(self) -> Any:
-        """The explanations, for use inside the scope."""
-        blocks, names = self._population.blocks([Role.ACCOUNT]), self._accounts.names
-        arguments = self._population.shared_grid, names, self.engine.share(self._catalogue)
-        return self._produce(blocks, explain_blocks_task, *arguments)
+    def explanations(self, *, outliving_scope: bool) -> Any:
+        """Call it inside the scope."""
+        return self._explained(self._population, outliving_scope)
 
-    def standing_alone(self) -> Any:
-        """The explanations, for use after the scope has released the blocks."""
-        if not self._is_lazy:
-            return self.from_blocks()
-        arguments = self.engine.share(self._accounts), self.engine.share(self._catalogue)
-        return self._produce(self._tables[0][0], explain_table_task, *arguments)
+    def explanations_read_again(self) -> Any:
+        """For use once the scope has released the blocks. The accounts must not have changed."""
+        with self.engine.scope():
+            again = Snapshot(self.engine, [(self._tables[0][0], self._accounts)])
+            if again.digest([Role.ACCOUNT]) != self._population.digest([Role.ACCOUNT]):
+                raise InputError(
+                    "The table has changed since its accounts were counted. Use run.explanations "
+                    "inside the with block, or call explain, whose result keeps its rows."
+                )
+            return self._explained(again, outliving_scope=True)
 
-    def _produce(self, table: Table, task: Any, *arguments: Any) -> Any:
-        return self._inputs.frame.produce(table, self._carried, task, self._schema, *arguments)
+    def _explained(self, snapshot: Snapshot, outliving_scope: bool) -> Any:
+        table, task, *checks = snapshot.over_accounts(
+            explain_blocks_task, outliving_scope=outliving_scope
+        )
+        share = self.engine.share_for_good if outliving_scope else self.engine.share
+        arguments = share(snapshot.grid), self._accounts.names, share(self._catalogue)
+        frame = self._inputs.frame
+        return frame.produce(table, self._carried, task, self._schema, *checks, *arguments)
 
     def _check_model(self) -> None:
         book, model = self._book, self._inputs.ensemble.id
@@ -139,7 +147,7 @@ class Explainer:
 
     def _tables_to_read(self, reference: Any) -> list[tuple[Table, Reading]]:
         frame, reading = self._inputs.frame, self._counted
-        given = frame.select(reading.names, self._carried)
+        given = frame.select(reading.selected, self._carried)
         if reference is None:
             return [(given, replace(self._accounts, is_counted=True))]
         population, its_reading = self._inputs.open_other(reference, "reference")
@@ -150,6 +158,6 @@ class Explainer:
         lacking = frame.lacking_from(population, forms)
         return [
             (given, self._accounts),
-            (population.select(its_reading.names), its_reading),
-            (lacking.select(reading.names), reading),
+            (population.select(its_reading.selected), its_reading),
+            (lacking.select(reading.names), replace(reading, sampling=Sampling())),
         ]

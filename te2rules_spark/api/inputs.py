@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +15,10 @@ from te2rules_spark.api.inheriting import (
 )
 from te2rules_spark.data.binding import name_features, source_of
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
+from te2rules_spark.data.population import Population
+from te2rules_spark.data.raw_sample import Sampling
 from te2rules_spark.data.reading import Reading
-from te2rules_spark.engines.engine import Frame
+from te2rules_spark.engines.engine import Frame, Table
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Decision
@@ -42,6 +44,9 @@ class Inputs:
         if type(frame) is not type(self.frame):
             raise InputError(f"{name} and the data must both be Spark DataFrames, or neither.")
         return frame, reading_like(self.reading, frame)
+
+    def read(self, tables: Sequence[tuple[Table, Reading]]) -> Population:
+        return Population(self.frame.engine, tables)
 
     def saved_settings(self) -> dict[str, Any]:
         """What later runs inherit."""
@@ -88,6 +93,7 @@ def open_inputs(
     ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
     earlier = earlier and still_applicable(earlier, frame)
     reading = plan_reading(ensemble, frame, settings, [b for b in (book, earlier) if b])
+    reading = replace(reading, sampling=Sampling.of(len(ensemble.features)))
     if heir_of:
         reading = replace(reading, mined_decision=_mined_decision(heir_of, ensemble, reading))
     return Inputs(ensemble, settings, frame, reading, earlier)

@@ -14,8 +14,6 @@ from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
-from te2rules_spark.data.reading import Reading
-from te2rules_spark.engines.engine import Table
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import Refresh
 from te2rules_spark.rules.rule import Category
@@ -97,42 +95,52 @@ class RuleMiner:
         progress = Progress()
         given = self.settings.model_dump(exclude_unset=True)
         inputs = open_inputs(model, data, given, scratch, previous=previous)
-        tables = _tables(inputs, holdout)
         with inputs.frame.engine.scope():
             with progress.phase("read"):
-                population = Population(inputs.frame.engine, tables)
+                population = _read(inputs, holdout)
             stated = inputs.settings.population
             if previous is not None and (
                 why := why_a_part(population, previous.book.mined_fidelity, stated)
             ):
                 raise InputError(f"{why} {way_out(population, stated, _WHOLE)}")
             search = Search(population, inputs.settings, progress)
-            if isinstance(holdout, Real):
-                _check_split(population, float(holdout))
             book = mine_book(search, inputs.ensemble, inputs.previous, holdout is not None)
         refresh = None if previous is None else Refresh.between(previous.book, book)
         return RuleList(replace(book, settings=inputs.saved_settings(), refresh=refresh))
 
 
-def _check_split(population: Population, share: float) -> None:
-    """Equal rows fall on the same side, so a table of few different rows splits badly."""
+def _read(inputs: Inputs, holdout: Any) -> Population:
+    if isinstance(holdout, Real):
+        return _read_holding_out(inputs, float(holdout))
+    tables = [(inputs.frame.select(inputs.reading.selected), inputs.reading)]
+    if holdout is not None:
+        frame, reading = inputs.open_other(holdout, "holdout")
+        tables.append((frame.select(reading.selected), replace(reading, held_share=1.0)))
+    return inputs.read(tables)
+
+
+def _read_holding_out(inputs: Inputs, share: float) -> Population:
+    if not 0 < share < 1:
+        raise InputError(f"holdout is {share:g}, but must be a table or a share in (0, 1).")
+    frame, reading = inputs.frame, replace(inputs.reading, held_share=share)
+    population = inputs.read([(frame.select(reading.selected), reading)])
+    if _is_fair(population, share, leeway=0.1):
+        return population
+    # Equal rows fell on one side. Telling them apart takes a shuffle, so it is not done at first.
+    numbered = frame.select_numbering_copies(reading.selected)
+    population = Population(frame.engine, [(numbered, replace(reading, has_copy_numbers=True))])
+    if _is_fair(population, share, leeway=0.3):
+        return population
+    raise InputError(
+        f"The table's rows repeat too much to hold out a share of {share:g} fairly. "
+        "Split it by id, and pass the held part as holdout."
+    )
+
+
+def _is_fair(population: Population, share: float, leeway: float) -> bool:
     for kept, held in zip(COUNTED, HELD_OUT, strict=True):
         found = population.census.rows(held)
         expected = share * (found + population.census.rows(kept))
-        if abs(found - expected) > max(5 * math.sqrt(expected), 0.3 * expected):
-            raise InputError(
-                f"The table's rows repeat too much to hold out a share of {share:g} fairly. "
-                "Split it by id, and pass the held part as holdout."
-            )
-
-
-def _tables(inputs: Inputs, holdout: Any) -> list[tuple[Table, Reading]]:
-    readings = [(inputs.frame, inputs.reading)]
-    if isinstance(holdout, Real):
-        if not 0 < float(holdout) < 1:
-            raise InputError(f"holdout is {holdout}, but must be a table or a share in (0, 1).")
-        readings = [(inputs.frame, replace(inputs.reading, held_share=float(holdout)))]
-    elif holdout is not None:
-        frame, reading = inputs.open_other(holdout, "holdout")
-        readings.append((frame, replace(reading, held_share=1.0)))
-    return [(frame.select(reading.names), reading) for frame, reading in readings]
+        if abs(found - expected) > max(5 * math.sqrt(expected), leeway * expected):
+            return False
+    return True

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import pandas as pd
@@ -33,11 +34,15 @@ _TABLE_TYPES = {
 }
 
 
-@dataclass
 class ExplainRun:
-    explanations: Any
-    """A frame of the kind that went in, with a row per flagged account."""
-    summary: ExplainSummary
+    def __init__(self, summary: ExplainSummary, explanations: Any) -> None:
+        self.summary = summary
+        self._explanations = lambda: explanations
+
+    @property
+    def explanations(self) -> Any:
+        """A frame of the kind that went in, with a row per flagged account."""
+        return self._explanations()
 
     @property
     def tail(self) -> RuleList:
@@ -172,15 +177,16 @@ class RuleList:
     ) -> Any:
         """A row per flagged account, with a rule that is true of it. Options: see `explaining`.
 
-        Nothing stays cached, so a Spark result scores the table again each time it is used.
-        `explaining` spares that, and also gives the run's summary and tail rules.
+        A Spark result is computed from a copy of the flagged rows, which the executors hold for as
+        long as it is in use. `explaining` also gives the run's summary and tail rules.
         """
         explainer = Explainer(self.book, Request.of(locals()))
         with explainer.engine.scope():
             summary = explainer.search()
+            explanations = explainer.explanations(outliving_scope=True)
         if summary.unexplained or not summary.counted_here:
             warnings.warn(" ".join([*summary.notes, *summary.limits]), stacklevel=2)
-        return explainer.standing_alone()
+        return explanations
 
     @checking_keywords
     @contextmanager
@@ -221,7 +227,7 @@ class RuleList:
         explainer = Explainer(self.book, Request.of(locals()))
         with explainer.engine.scope():
             summary = explainer.search()
-            run = ExplainRun(explainer.from_blocks(), summary)
+            run = ExplainRun(summary, explainer.explanations(outliving_scope=False))
             yield run
-        if is_spark(data):  # Its blocks are gone, so the frame must now read the table itself.
-            run.explanations = explainer.standing_alone()
+        if is_spark(data):
+            run._explanations = cache(explainer.explanations_read_again)

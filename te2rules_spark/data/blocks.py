@@ -23,15 +23,21 @@ class Role(IntEnum):
     """A flagged row to explain. It is not counted: the population has its own copy."""
     HELD_OTHER = 3
     HELD_FLAGGED = 4
-    CENSUS = 5
+    SURVEY = 5
     """No rows. The payload holds what one partition saw."""
-    PROBLEM = 6
-    """No rows. The payload says why a partition could not be read."""
 
 
 BLOCKS = pa.schema(
-    [("role", pa.int32()), ("bins", pa.binary()), ("levels", pa.binary()), ("payload", pa.binary())]
+    [
+        ("role", pa.int32()),
+        ("digest", pa.int64()),
+        ("bins", pa.binary()),
+        ("levels", pa.binary()),
+        ("payload", pa.binary()),
+    ]
 )
+DIGESTS = 1 << 40
+"""Digests add up modulo this, which leaves room to sum those of 8 million tasks in an int64."""
 
 LEVELS = 256
 CONTRADICTED = LEVELS - 1
@@ -50,19 +56,14 @@ class Block(NamedTuple):
     def rows(self) -> int:
         return len(self.levels)
 
-    def packed(self, grid: Grid) -> pa.RecordBatch:
-        return _record(
-            self.role, _pack_bins(self.columns, grid), self.levels.tobytes(), self.payload
-        )
-
-
-def message(role: Role, payload: bytes) -> pa.RecordBatch:
-    return _record(role, b"", b"", payload)
+    def packed(self, grid: Grid, digest: int) -> pa.RecordBatch:
+        bins = _pack_bins(self.columns, grid)
+        return record(self.role, digest, bins, self.levels.tobytes(), self.payload)
 
 
 def unpack_blocks(batches: Batches, grid: Grid) -> Iterator[Block]:
     for batch in batches:
-        for role, bins, levels, payload in zip(
+        for role, _, bins, levels, payload in zip(
             *(batch.column(n) for n in BLOCKS.names), strict=True
         ):
             row_levels = np.frombuffer(levels.as_buffer(), np.uint8)
@@ -104,6 +105,7 @@ def from_ipc(payload: bytes | pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(payload).read_all()
 
 
-def _record(*values: object) -> pa.RecordBatch:
+def record(*values: object) -> pa.RecordBatch:
+    """One row of `BLOCKS`."""
     arrays = [pa.array([value], field.type) for value, field in zip(values, BLOCKS, strict=True)]
     return pa.RecordBatch.from_arrays(arrays, schema=BLOCKS)

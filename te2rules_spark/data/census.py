@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from te2rules_spark.data.blocks import LEVELS, Role
 from te2rules_spark.space.arrays import Bits, Floats, Ints
+from te2rules_spark.space.grid import Grid
 
 _ROLES = Role.HELD_FLAGGED + 1
 _REGISTERS, _RANKS = 8, 32
@@ -18,9 +19,10 @@ _SKETCH = (_ROLES, LEVELS, _REGISTERS, _RANKS)
 class Census:
     """Views into one vector of counts."""
 
-    def __init__(self, axes: int, vector: Ints | None = None) -> None:
-        sizes = [math.prod(_SKETCH), axes, axes, 4, 1, 1, 1]
-        self.vector = np.zeros(sum(sizes), np.int64) if vector is None else vector
+    def __init__(self, grid: Grid) -> None:
+        axes = len(grid.axes)
+        sizes = [math.prod(_SKETCH), axes, axes, 4, grid.offsets[-1], _ROLES, 1, 1, 1]
+        self.vector = np.zeros(sum(sizes), np.int64)
         sketch, *parts = np.split(self.vector, np.cumsum(sizes[:-1]))
         self._sketch = sketch.reshape(_SKETCH)
         self.missing = parts[0]
@@ -29,7 +31,13 @@ class Census:
         """Per axis, the blocks of rows that may have a value other than 0 and 1."""
         self.agreement = parts[2].reshape(2, 2)
         """Rows by the flag given and by the model's."""
-        self.given_rows, self.flagged_as_mined, self.problems = parts[3:]
+        self.rows_by_bin = parts[3]
+        """The counted rows, without those held out, in each bin. `Grid.offsets` indexes it."""
+        self.digests = parts[4]
+        """Per role, the sum of its blocks' digests."""
+        self.records = parts[5]
+        """The blocks and surveys that were made."""
+        self.given_rows, self.flagged_as_mined = parts[6:]
 
     def add(self, role: Role, levels: NDArray[np.uint8], hashes: Bits) -> None:
         # The low bits go here. Samples are drawn by the high ones.

@@ -27,13 +27,6 @@ SAMPLED = pa.schema([("key", pa.binary()), ("count", pa.int64())])
 _ATOM_WORDS = 1 << 19
 
 
-def census_task(batches: Batches) -> Batches:
-    for batch in batches:
-        for payload in batch.column("payload"):
-            keys, counts = np.frombuffer(payload.as_py(), np.int64).reshape(2, -1)
-            yield pa.RecordBatch.from_arrays([keys, counts], schema=COUNTS)
-
-
 class Selection(NamedTuple):
     """The rows inside some boxes, or else the open rows: those still to be explained."""
 
@@ -46,7 +39,7 @@ class Selection(NamedTuple):
 
 
 def selection_census_task(batches: Batches, grid: Grid, seed: int, selection: Selection) -> Batches:
-    census = Census(len(grid.axes))
+    census = Census(grid)
     for block in unpack_blocks(batches, grid):
         rows, hashes = selection.of(block), row_hashes(block.columns, block.rows, seed)
         census.add(block.role, block.levels[rows], hashes[rows])

@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from te2rules_spark.data import passes
-from te2rules_spark.data.blocks import BLOCKS, CONTRADICTED, LEVELS, Role
+from te2rules_spark.data.blocks import CONTRADICTED, LEVELS, Role
 from te2rules_spark.data.census import Census
-from te2rules_spark.data.reading import Reading, read_task
+from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.snapshot import Snapshot
 from te2rules_spark.engines.engine import Engine, Table, Task
 from te2rules_spark.errors import InputError
 from te2rules_spark.kernels.bits import padded
@@ -69,26 +69,14 @@ class Tally(NamedTuple):
         return self.inside[1]
 
 
-class Population:
-    """Must live inside one scope of its engine, which holds the blocks."""
-
+class Population(Snapshot):
     def __init__(self, engine: Engine, tables: Sequence[tuple[Table, Reading]]) -> None:
+        super().__init__(engine, tables)
         reading = tables[0][1]
-        self.engine, self.seed = engine, reading.seed
-        self.grid, self.forest, self.decision = reading.grid, reading.forest, reading.decision
-        self.shared_grid = engine.share(self.grid)
+        self.seed, self.forest, self.decision = reading.seed, reading.forest, reading.decision
         self.sample_rows = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(self.grid.axes), 1))
-        read = [engine.map(table, read_task, BLOCKS, engine.share(how)) for table, how in tables]
-        self._blocks = engine.keep(engine.union(read))
-        self.census = self._census([Role.CENSUS], passes.census_task)
-        if self.census.problems:
-            problems = engine.collect(self.blocks([Role.PROBLEM]))["payload"].to_pylist()
-            raise InputError(min(problems).decode())
         _check_given_flags(self.census.agreement)
         self.flagged, self.others = self.census.rows(Role.FLAGGED), self.census.rows(Role.OTHER)
-
-    def blocks(self, roles: Sequence[Role]) -> Table:
-        return self.engine.where(self._blocks, "role", [int(role) for role in roles])
 
     def tally(self, boxes: Sequence[Box], roles: Sequence[Role] = COUNTED, near: int = 0) -> Tally:
         """Near misses are costly, so they are counted for the first `near` boxes alone."""
@@ -145,7 +133,7 @@ class Population:
     ) -> Sample:
         """`census` counts the rows that are drawn from. None if all of them are drawn."""
         arguments = self.grid, self.seed, rates, selection
-        drawn = self._sum(roles, passes.sample_task, passes.SAMPLED, *arguments)
+        drawn = self.sum(roles, passes.sample_task, passes.SAMPLED, *arguments)
         keys = np.frombuffer(b"".join(drawn["key"].to_pylist()), self.grid.dtype)
         keys = keys.reshape(len(drawn), 2 + len(self.grid.axes))
         order = np.argsort(row_hashes(padded(keys.T), len(keys), self.seed))
@@ -164,22 +152,13 @@ class Population:
         )
 
     def _census(self, roles: Sequence[Role], task: Task, *arguments: Any) -> Census:
-        census = Census(len(self.grid.axes))
+        census = Census(self.grid)
         self._sum_into(census.vector, roles, task, *arguments)
         return census
 
     def _sum_into(self, counts: Ints, roles: Sequence[Role], task: Task, *arguments: Any) -> None:
-        totals = self._sum(roles, task, passes.COUNTS, *arguments)
+        totals = self.sum(roles, task, passes.COUNTS, *arguments)
         counts.ravel()[totals["key"].to_numpy()] = totals["count"].to_numpy()
-
-    def _sum(
-        self, roles: Sequence[Role], task: Task, schema: pa.Schema, *arguments: Any
-    ) -> pa.Table:
-        engine = self.engine
-        with engine.scope():
-            shared = [engine.share(a) if isinstance(a, tuple) else a for a in arguments]
-            shared = [self.shared_grid if a is self.grid else a for a in shared]
-            return engine.sum(engine.map(self.blocks(roles), task, schema, *shared), "key", "count")
 
 
 def appeal(nearer: NDArray[Any], opposite: float) -> Floats:

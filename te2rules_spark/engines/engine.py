@@ -32,14 +32,26 @@ def run_task(task: Task, arguments: Sequence[Any], batches: Batches) -> Batches:
 
 
 class Engine(Protocol):
+    keeps_copies: bool
+    """What is kept is a copy, and never computed again as a cache may be."""
+
     def scope(self) -> AbstractContextManager[None]:
         """On leaving, however that happens, release what was shared and kept inside."""
 
     def share(self, value: Any) -> Shared:
         """Broadcast a value."""
 
+    def share_for_good(self, value: Any) -> Shared:
+        """Share a value with a table that outlives every scope."""
+
     def keep(self, table: Table) -> Table:
         """Hold a table that will be read more than once."""
+
+    def rows_written(self, kept: Table) -> int | None:
+        """How many rows `keep` wrote, if it wrote them where some might not be found again."""
+
+    def hold(self, table: Table) -> Table:
+        """A copy of a table that outlives every scope."""
 
     def table(self, rows: pa.Table) -> Table:
         """Distribute a table of the driver's."""
@@ -57,7 +69,7 @@ class Engine(Protocol):
     def map(self, table: Table, task: Task, schema: pa.Schema, *arguments: Any) -> Table: ...
 
     def sum(self, table: Table, key: str, value: str) -> pa.Table:
-        """The total of `value` per key, on the driver."""
+        """The total of `value` per key, null too, on the driver."""
 
     def collect(self, table: Table) -> pa.Table: ...
 
@@ -84,6 +96,9 @@ class Frame(Protocol):
 
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> Table:
         """The columns `names`, then whatever `produce` needs to bring `carried` along."""
+
+    def select_numbering_copies(self, names: Sequence[str]) -> Table:
+        """The columns `names`, and last a number from 0 up that tells equal rows apart."""
 
     def produce(
         self, table: Table, carried: Sequence[str], task: Task, schema: pa.Schema, *arguments: Any

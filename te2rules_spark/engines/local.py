@@ -24,6 +24,8 @@ class LocalTable:
 
 
 class LocalEngine:
+    keeps_copies = True
+
     def __init__(self) -> None:
         self._threads = pa.cpu_count()
 
@@ -33,7 +35,15 @@ class LocalEngine:
     def share(self, value: Any) -> Shared:
         return Shared(value)
 
+    share_for_good = share
+
     def keep(self, table: LocalTable) -> LocalTable:
+        return table
+
+    def rows_written(self, kept: LocalTable) -> None:
+        return None
+
+    def hold(self, table: LocalTable) -> LocalTable:
         return table
 
     def table(self, rows: pa.Table) -> LocalTable:
@@ -90,11 +100,12 @@ class LocalEngine:
     def sum(self, table: LocalTable, key: str, value: str) -> pa.Table:
         whole = self.collect(table)
         if pa.types.is_integer(whole[key].type):  # Positions in a vector need no hashing.
-            keys = whole[key].to_numpy()
-            totals = np.zeros(keys.max(initial=0) + 1, np.int64)
-            np.add.at(totals, keys, whole[value].to_numpy())
-            return pa.table({key: np.flatnonzero(totals), value: totals[totals != 0]})
-        keys = pc.dictionary_encode(whole[key].combine_chunks())
+            slots = whole[key].fill_null(-1).to_numpy() + 1
+            totals = np.zeros(slots.max(initial=0) + 1, np.int64)
+            np.add.at(totals, slots, whole[value].to_numpy())
+            slots = np.flatnonzero(totals)
+            return pa.table({key: pa.array(slots - 1, mask=slots == 0), value: totals[slots]})
+        keys = pc.dictionary_encode(whole[key].combine_chunks(), null_encoding="encode")
         totals = np.zeros(len(keys.dictionary), np.int64)
         np.add.at(totals, keys.indices.to_numpy(), whole[value].to_numpy())
         return pa.table({key: keys.dictionary, value: totals})

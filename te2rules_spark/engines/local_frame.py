@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from te2rules_spark.engines.engine import Form, Task
+from te2rules_spark.engines.engine import Form, Task, common_form
 from te2rules_spark.engines.local import LocalEngine, LocalTable
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.encoders import plain_labels
 
 # Carried columns never pass through Arrow. A row's position does, and finds them again.
 _POSITION = pa.field("position", pa.int64())
@@ -35,7 +36,14 @@ class LocalFrame:
         return next((len(row) for row in self._array(name) if row.is_valid), 0)
 
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> LocalTable:
-        arrays = [*map(self._array, names), pa.array(np.arange(len(self.data)), _POSITION.type)]
+        return self._with_last(names, np.arange(len(self.data), dtype=np.int64))
+
+    def select_numbering_copies(self, names: Sequence[str]) -> LocalTable:
+        hashes = self._row_hashes({name: common_form(self.type_of(name)) for name in names})
+        return self._with_last(names, hashes.groupby(hashes).cumcount().to_numpy())
+
+    def _with_last(self, names: Sequence[str], numbers: np.ndarray) -> LocalTable:
+        arrays = [*map(self._array, names), pa.array(numbers)]
         return self.engine.table(pa.table(arrays, names=[f"c{n}" for n in range(len(arrays))]))
 
     def produce(
@@ -82,6 +90,8 @@ def _to_arrow(name: str, series: pd.Series) -> pa.Array | pa.ChunkedArray:
         return pa.nulls(len(series))  # pandas gives such a column any type at all.
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    if isinstance(getattr(series.dtype, "categories", None), pd.IntervalIndex):
+        series = series.cat.rename_categories(plain_labels(series.cat.categories, "categories"))
     if series.dtype == np.float16:
         series = series.astype(np.float32)
     try:

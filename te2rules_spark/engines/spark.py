@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
@@ -24,13 +25,18 @@ from te2rules_spark.engines.spark_check import check_executors
 from te2rules_spark.errors import SetupError
 from te2rules_spark.rules.sql import identifier
 
+Release = Callable[[], object]
+_IS_SPARK_4 = hasattr(DataFrame, "toArrow")
+
 
 class SparkEngine:
     def __init__(self, spark: SparkSession, scratch: str | None = None) -> None:
         self._spark = spark
         self._scratch = scratch
-        self._context = spark.sparkContext if hasattr(spark, "sparkContext") else None
+        self._context = spark.sparkContext if storage.has_jvm(spark) else None
         self._scopes: list[ExitStack] = []
+        self._rows_written: dict[int, int | None] = {}
+        self.keeps_copies = bool(scratch)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -41,17 +47,19 @@ class SparkEngine:
             yield
 
     def share(self, value: Any) -> Shared:
-        if self._context is None:
-            return for_connect(self._spark, value)
-        if not self._scopes:  # Nothing would release a broadcast, so the plan holds the value.
-            return Shared(value)
+        if self._context is None or not self._scopes:
+            return self.share_for_good(value)
         broadcast = self._context.broadcast(value)
         self._release(broadcast.destroy)
         return Broadcast(broadcast)
 
+    def share_for_good(self, value: Any) -> Shared:
+        # Nothing would release a broadcast, so the plan holds the value.
+        return Shared(value) if self._context else for_connect(self._spark, value)
+
     def keep(self, table: DataFrame) -> DataFrame:
         if self._scratch:
-            return self._keep_in_scratch(table, self._scratch)
+            return self._keep_in_scratch(table, self._scratch, self._release)
         try:
             kept = table.persist()
         except Exception as refusal:
@@ -62,9 +70,23 @@ class SparkEngine:
         self._release(partial(kept.unpersist, blocking=True))
         return kept
 
+    def rows_written(self, kept: DataFrame) -> int | None:
+        return self._rows_written.get(id(kept))
+
+    def hold(self, table: DataFrame) -> DataFrame:
+        # Unlike the cache, a checkpoint is never computed again, and Spark frees it with the last
+        # DataFrame that uses it. Connect 3.5 has none, and a platform may refuse it.
+        with suppress(Exception):
+            return table.localCheckpoint()
+        if self._scratch:
+            return self._keep_in_scratch(table, self._scratch, _release_at_exit)
+        held = table.persist()
+        held.count()
+        return held
+
     def table(self, rows: pa.Table) -> DataFrame:
         # Spark 3.5 takes no Arrow table.
-        data = rows if hasattr(DataFrame, "toArrow") else rows.to_pandas()
+        data = rows if _IS_SPARK_4 else rows.to_pandas()
         return self._spark.createDataFrame(data, from_arrow_schema(rows.schema))
 
     def where(self, table: DataFrame, column: str, values: Sequence[int]) -> DataFrame:
@@ -100,19 +122,34 @@ class SparkEngine:
     def collect(self, table: DataFrame) -> pa.Table:
         return table.toArrow() if hasattr(table, "toArrow") else _collect_rows(table)
 
-    def _keep_in_scratch(self, table: DataFrame, scratch: str) -> DataFrame:
+    def _keep_in_scratch(
+        self, table: DataFrame, scratch: str, release: Callable[[Release], None]
+    ) -> DataFrame:
         name = f"te2rules_{uuid.uuid4().hex}"
         if "/" in scratch:
             folder = storage.join(scratch, name)
-            self._release(partial(self._clear, folder))
+            release(partial(self._clear, folder))
             with storage.explained("write", folder):
-                table.write.parquet(storage.for_spark(folder))
-            return self._spark.read.schema(table.schema).parquet(storage.for_spark(folder))
+                rows = self._write_counting(table, folder)
+            kept = self._spark.read.schema(table.schema).parquet(storage.for_spark(folder))
+            self._rows_written[id(kept)] = rows
+            return kept
         name = ".".join(identifier(part.strip("`")) for part in [*scratch.split("."), name])
-        self._release(partial(self._spark.sql, f"DROP TABLE IF EXISTS {name}"))
+        release(partial(self._spark.sql, f"DROP TABLE IF EXISTS {name}"))
         with storage.explained("write", name):
             table.write.saveAsTable(name)
         return self._spark.table(name)
+
+    def _write_counting(self, table: DataFrame, folder: str) -> int | None:
+        """A path may be on each machine's own disk, where the driver finds only some files."""
+        if not (self._context or _IS_SPARK_4):  # Connect 3.5 reports no observation.
+            table.write.parquet(storage.for_spark(folder))
+            return None
+        written = Observation()
+        table.observe(written, F.count(F.lit(1)).alias("rows")).write.parquet(
+            storage.for_spark(folder)
+        )
+        return written.get.get("rows")
 
     def _clear(self, folder: str) -> None:
         if storage.is_uri(folder):  # A Connect client cannot delete there, but it can overwrite.
@@ -120,13 +157,18 @@ class SparkEngine:
         else:
             shutil.rmtree(Path(folder).expanduser())
 
-    def _release(self, release: Callable[[], object]) -> None:
-        def quietly() -> None:
-            # A session that has died holds nothing, and its error would hide the first one.
-            with suppress(Exception):
-                release()
+    def _release(self, release: Release) -> None:
+        self._scopes[-1].callback(_quietly, release)
 
-        self._scopes[-1].callback(quietly)
+
+def _release_at_exit(release: Release) -> None:
+    atexit.register(_quietly, release)
+
+
+def _quietly(release: Release) -> None:
+    # A session that has died holds nothing, and its error would hide the first one.
+    with suppress(Exception):
+        release()
 
 
 def _collect_rows(table: DataFrame) -> pa.Table:

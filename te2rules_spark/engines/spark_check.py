@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakSet
 
 from te2rules_spark.errors import SetupError
+from te2rules_spark.storage import has_jvm
 
 _NEEDED = ("numpy", "pyarrow", "numba", "te2rules_spark")
 _checked: WeakSet[Any] = WeakSet()
@@ -31,7 +32,7 @@ def check_executors(spark: Any) -> None:
             for name, python in lacking(None):
                 yield pyarrow.RecordBatch.from_pydict({"name": [name], "python": [python]})
 
-    if hasattr(spark, "sparkContext"):  # An RDD runs without pyarrow, so it can report on that too.
+    if has_jvm(spark):  # An RDD runs without pyarrow, so it can report on that too.
         found = spark.sparkContext.parallelize([0], 1).mapPartitions(lacking).collect()
     else:
         one_row = spark.range(1, numPartitions=1)

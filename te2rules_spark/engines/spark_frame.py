@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
-from te2rules_spark.engines.engine import Form, Task
+from te2rules_spark.engines.engine import Form, Task, common_form
 from te2rules_spark.engines.spark import SparkEngine
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.column import Column as RuleColumn
@@ -57,6 +57,12 @@ class SparkFrame:
 
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> DataFrame:
         columns = [*map(self._values, names), *map(self._column, carried)] or [F.lit(0)]
+        return self._numbered.select(*(c.alias(f"c{n}") for n, c in enumerate(columns)))
+
+    def select_numbering_copies(self, names: Sequence[str]) -> DataFrame:
+        row_hash = self._row_hash({name: common_form(self.type_of(name)) for name in names})
+        copy = F.row_number().over(Window.partitionBy(row_hash).orderBy(row_hash)) - 1
+        columns = [*map(self._values, names), copy]
         return self._numbered.select(*(c.alias(f"c{n}") for n, c in enumerate(columns)))
 
     def produce(

@@ -161,11 +161,14 @@ def test_a_column_with_no_value_may_have_any_type():
     assert counts[0] == counts[1] == counts[2]
 
 
-def test_a_share_is_not_held_out_of_a_few_repeated_rows():
-    table = pd.DataFrame({"a": [0, 1, 0, 1] * 500, "b": [0, 0, 1, 1] * 500})
-    model = XGBClassifier(n_estimators=5).fit(table, table.a & table.b)
-    with pytest.raises(InputError, match="repeat too much"):
-        RuleMiner().fit(model, table, holdout=np.float32(0.2))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_share_is_held_out_of_many_equal_rows_too(seed):
+    model, table, flagged = random_case(1, rows=14_000)
+    table = pd.concat([table, table[~flagged].iloc[[0] * 6_000]])
+    miner = RuleMiner(seed=seed, max_rules=2)
+    held = miner.fit(model, table, holdout=np.float32(0.2)).book.holdout
+    assert held.rows == pytest.approx(4_000, rel=0.1)
+    assert miner.fit(model, table[::-1], holdout=np.float32(0.2)).book.holdout == held
 
 
 def test_numpy_values_are_settings_like_any_other():

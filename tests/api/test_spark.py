@@ -17,15 +17,6 @@ from te2rules_spark.rules.rule import Range, Rule
 from tests.cases import demo_case, demo_miner, demo_rules, random_case
 
 
-@pytest.fixture
-def upload(spark, tmp_path):
-    def through_parquet(table, name="table"):
-        table.to_parquet(tmp_path / name, index=False)
-        return spark.read.parquet(str(tmp_path / name))
-
-    return through_parquet
-
-
 @contextmanager
 def setting(spark, name, value):
     before = spark.conf.get(name)
@@ -176,14 +167,14 @@ def test_all_is_released_and_no_setting_changes_even_after_an_interrupt(spark, u
         context, "broadcast", lambda value: made.append(broadcast(value)) or made[-1]
     )
 
-    def state():
-        return spark.sql("SET").collect(), set(context._jsc.getPersistentRDDs())
+    def cached():
+        return set(context._jsc.getPersistentRDDs())
 
-    before = state()
+    settings, before = spark.sql("SET").collect(), cached()
     with pytest.raises(KeyboardInterrupt), demo_rules().explaining(model, table, "account_id"):
-        assert state() != before
+        assert cached() - before
         raise KeyboardInterrupt
-    assert state() == before
+    assert spark.sql("SET").collect() == settings and cached() <= before
     assert made and not any(handle._jbroadcast.isValid() for handle in made)
 
 
