@@ -81,3 +81,20 @@ def command(shop, capsys, tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def mined(command):
+    return command("mine", "--out", "rules")
+
+
+@pytest.fixture
+def explain(command, mined):
+    return lambda *flags, **kw: command("explain", "--rules", "rules", "--out", "ex", *flags, **kw)
+
+
+@pytest.fixture
+def retrained(tmp_path):
+    model = train_model(make_accounts(15_000, seed=9), trees=10, depth=3)
+    model.get_booster().save_model(tmp_path / "retrained.json")
+    return model

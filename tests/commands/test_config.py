@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from te2rules_spark import RuleList
+from te2rules_spark.api.keywords import settings_of
 from te2rules_spark.cli.config import job_options
 from te2rules_spark.cli.flags import parse_flags
 from te2rules_spark.cli.options import JOBS
@@ -101,6 +103,28 @@ def test_a_table_needs_a_format_and_a_date(options):
         options(BASE + "rules: r\nid_col: id\ntable: t", job="explain")
 
 
+@pytest.mark.parametrize(
+    ("job", "text", "flags", "message"),
+    [
+        ("evaluate", "", ["--max-rules=5"], "max_rules has no effect on evaluate"),
+        ("evaluate", "evaluate: {time_limit: 5}", [], "time_limit has no effect on evaluate"),
+        ("mine", "evaluate: {method: paper}", [], "Under evaluate: method has no effect"),
+        ("explain", "", ["--method=paper"], "method has no effect on explain without refresh"),
+        ("explain", "", ["--date-col=day"], "date_col is set, so table is required"),
+    ],
+)
+def test_what_means_nothing_to_a_job_is_refused(options, job, text, flags, message):
+    with pytest.raises(InputError, match=message):
+        options(BASE + "rules: r\nid_col: id\n" + text, *flags, job=job)
+
+
+def test_a_job_takes_the_settings_of_its_call_and_the_top_may_hold_others(options):
+    everything, explain = set(Settings.model_fields), JOBS["explain"]
+    assert everything - JOBS["evaluate"].unused == set(settings_of(RuleList.evaluate))
+    assert everything - explain.only_for_refresh == set(settings_of(RuleList.explaining))
+    assert options(BASE + "rules: r\nmax_rules: 5", job="evaluate").settings() == {}
+
+
 def test_yaml_does_not_guess(options):
     given = options(BASE + "categories: {c: [NO, on, 010, 1:30, 2027-01-02, 1_0, 3, true]}")
     assert given.categories == {"c": ["NO", "on", "010", "1:30", "2027-01-02", "1_0", 3, True]}
@@ -131,6 +155,7 @@ def test_the_example_configs_are_valid():
     for job in JOBS:
         given = job_options(job, {"run_date": "2027-01-02"}, str(CONF / "nightly.yaml"))
         assert given.where == "snapshot_date = '2027-01-02'"
+        assert given.population and given.min_list_precision > 0.73 and given.min_explained
 
 
 def test_the_manual_names_every_option():

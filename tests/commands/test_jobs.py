@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from te2rules_spark import RuleList, storage
-from te2rules_spark.demo.accounts import make_accounts, model_input, train_model
+from te2rules_spark.demo.accounts import model_input
 
 FILES = ["manifest.json", "report.html", "rules.json", "rules.sql"]
 
@@ -24,23 +24,6 @@ def snapshot(folder):
 
 def rule_ids(result):
     return [counted.rule.id for counted in RuleList.load(result.folder / "rules.json")]
-
-
-@pytest.fixture
-def mined(command):
-    return command("mine", "--out", "rules")
-
-
-@pytest.fixture
-def explain(command, mined):
-    return lambda *flags, **kw: command("explain", "--rules", "rules", "--out", "ex", *flags, **kw)
-
-
-@pytest.fixture
-def retrained(tmp_path):
-    model = train_model(make_accounts(15_000, seed=9), trees=10, depth=3)
-    model.get_booster().save_model(tmp_path / "retrained.json")
-    return model
 
 
 def test_mine_writes_a_run_whose_manifest_is_true(shop, mined):

@@ -53,6 +53,25 @@ def test_a_uri_round_trips_through_spark(spark, tmp_path):
         storage.read_bytes(f"{folder}/absent.json", spark)
 
 
+def test_a_store_that_denies_paths_below_a_file(spark, tmp_path, monkeypatch):
+    def as_hdfs(pattern, spark, files=storage._files):
+        if "m.json/" in pattern or "locked" in pattern:
+            raise PermissionError(13, "Permission denied")
+        return files(pattern, spark)
+
+    (tmp_path / "m.json").write_text("{}")
+    monkeypatch.setattr(storage, "_files", as_hdfs)
+    assert not storage.holds(f"file://{tmp_path}/m.json", "MLmodel", spark)
+    with pytest.raises(InputError, match="Permission denied"):
+        storage.holds(f"file://{tmp_path}/locked", "MLmodel", spark)
+
+
+def test_a_uri_that_cannot_be_written_is_found_at_once(spark, tmp_path):
+    (tmp_path / "file").write_text("")
+    with pytest.raises(InputError, match="Cannot write to"):
+        storage.prepare_folder(f"file://{tmp_path}/file/out", spark)
+
+
 @pytest.mark.classic_only
 def test_classic_spark_writes_and_replaces_one_true_file(spark, tmp_path):
     for text in ("old", TEXT):

@@ -21,13 +21,14 @@ FEATURES = (
     Feature("tier", categories=(1, 2)),
 )
 STUMPS = tuple(
-    Tree(np.array([1, -1, -1]), np.array([2, -1, -1]), np.full(3, i), *[np.zeros(3)] * 3)
+    Tree(np.array([1, -1, -1]), np.array([2, -1, -1]), np.full(3, i), *[np.zeros(3)] * 4)
     for i in range(len(FEATURES))
 )
 MODEL = Ensemble("", FEATURES, STUMPS, np.zeros(1), Output("identity"))
 NEEDS = Needs(MODEL, None, None, None, verbatim=["id"])
 HEADER = "id,a.mount,größe,country,tier,year\n"
 CSV = HEADER + '007,1.5,true,NA,1,2026\n08, -2E3 ,FALSE,"a ""b"",\nc\\",2.0,2027.5\n9,,,"",,\n'
+ROW = "007,1.5,true,NA,1,2026\n"
 ROWS = [
     ["007", 1.5, True, "NA", 1],
     ["08", -2000.0, False, 'a "b",\nc\\', 2],
@@ -73,6 +74,33 @@ def test_a_windows_line_in_a_unix_file(read):
     assert read({"a.csv": "a.mount,id\n1,007\r\n2,08\n"}) == [["007", 1.0], ["08", 2.0]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Accounts, January\n\n,,,,,\n" + HEADER + ROW * 2,
+        "sep=;\r\n" + (HEADER + ROW * 2).replace(",", ";").replace("1.5", "1,5"),
+        HEADER + ROW + "   \n" + ROW,
+        HEADER.replace("\n", "\r\n") + ROW + ROW.replace("2026\n", '"2026"\r\n\r\n'),
+        (HEADER + ROW * 2).replace("\n", "\r"),
+    ],
+    ids=["title", "sep line and decimal comma", "line of spaces", "mixed endings", "old Mac"],
+)
+def test_a_form_that_is_not_ambiguous_is_read(read, text):
+    assert read({"a.csv": text}) == ROWS[:1] * 2
+
+
+def test_words_for_missing_are_missing_only_where_text_cannot_be_meant(read):
+    assert read({"a.csv": HEADER + "n/a,n/a,NULL,NA,#N/A,\n"}) == [["n/a", None, None, "NA", None]]
+
+
+def test_the_user_can_vouch_for_a_long_value_and_for_an_account_named_total(read):
+    long_note = HEADER + ROW.replace("2026", f'"see\n{ROW}"')
+    assert read({"a.csv": long_note}, multiLine="true") == ROWS[:1]
+    total = {"b.csv": HEADER + ROW + "Total,1.5,,,,\n"}
+    assert read(total, where="id <> 'Total'") == read(total, where="year = 2026") == ROWS[:1]
+    assert len(read(total, where="id is not null")) == 2
+
+
 def test_a_named_encoding_and_null_value(read):
     text = (HEADER + "7,n/a,0,DE,1,\n").replace(",", "\t").encode("iso-8859-1")
     rows = read({"a.tsv.gz": gzip.compress(text)}, encoding="iso-8859-1", nullValue="n/a")
@@ -96,14 +124,22 @@ def test_a_header_alone_is_an_empty_table(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CSV + "1,NA,true,DE,1,\n", r"a\.csv, column a\.mount holds 'NA', which is not a number"),
+        (CSV + "1,?,true,DE,1,\n", r"a\.csv, column a\.mount holds '\?', which is not a number"),
         (CSV + "1,1d,true,DE,1,\n", "holds '1d'"),
         (CSV + "1,1,true,DE,1.5,\n", "holds '1.5', which is not a whole number"),
         (CSV + "1,1,true,DE\n", "1,1,true,DE"),
         (CSV + "1,1,234,true,DE,1,2027\n", "1,1,234,true"),
         (CSV.encode() + "É,1,true,DE,1,\n".encode("iso-8859-1"), "is not UTF-8 text"),
         (CSV.encode("utf-16"), "is not UTF-8 text"),
-        ("Accounts, January\n" + CSV, "must name the columns.*It reads: Accounts, January"),
+        (CSV + "1,1,true,DE", "1,1,true,DE"),
+        (HEADER.replace(",", ";") + "1;1,234;true;DE;1;\n", "holds '1,234'"),
+        (HEADER + '5,1,true,DE,1,"open\n' + ROW * 3, "column year is not closed.*5,.*open"),
+        (HEADER + '5,1,true,DE,1,"a, b\n' + ROW + '6,1,true,DE,1,"c"\n' + ROW, "not closed"),
+        (HEADER + '"5,1,true,DE,1,\n6",1,true,DE,1,\n', "column id is not closed"),
+        (CSV + "Total,3,,,,\n", "row of totals"),
+        (CSV + " GRAND TOTAL,3,,,,\n" + ROW, "row of totals"),
+        (HEADER + "1,2.5,3,DE,1,\n" * 4 + "合計,10,12,,,\n", "row of totals"),
+        ("Accounts, January\n1,2\n", "must name the columns.*It reads: Accounts, January"),
         (CSV.replace("year", "tier"), "more than one column named tier"),
         ("", "is empty"),
     ],
@@ -118,6 +154,33 @@ def test_files_with_their_columns_in_another_order_are_refused(read):
     files = {"1.csv": "id,a.mount,größe\n1,2,3\n", "2.csv": "id,größe,a.mount\n1,2,3\n"}
     with pytest.raises(InputError, match="same first line"):
         read(files, "*.csv")
+
+
+def parquet(**columns):
+    return pd.DataFrame(columns).to_parquet()
+
+
+@pytest.mark.parametrize("name", ["0", "2"], ids=["first", "last"])
+@pytest.mark.parametrize("part", [b"", parquet(id=["b"])], ids=["no bytes", "no column"])
+def test_a_damaged_part_of_a_parquet_folder_is_named(read, name, part):
+    files = {"t/1.parquet": parquet(id=["a"], tier=[1]), f"t/{name}.parquet": part}
+    with pytest.raises(InputError, match=rf"t/{name}\.parquet"):
+        read(files, "t")
+
+
+def test_only_the_parts_that_where_may_pick_must_be_whole(read):
+    files = {
+        "t t/day=1/a.parquet": parquet(id=["a"], tier=[1], unused=[0]),
+        "t t/day=1/b.parquet": parquet(id=["b"], tier=[2]),
+        "t t/day=2/a.parquet": parquet(id=["c"]),
+        "t t/day=3/a.parquet": parquet(id=["d"], tier=[2]),
+        "t t/day=3/b.parquet": b"",
+    }
+    assert read(files, "t t", "day = 1") == [["a", 1], ["b", 2]]
+    with pytest.raises(InputError, match=r"day=3/b\.parquet"):
+        read(files, "t t", "day = 3")
+    with pytest.raises(InputError, match=r"day=2/a\.parquet lacks the column tier"):
+        read(files, "t t", "day < 3")
 
 
 def test_partitioned_parquet_with_where(read, tmp_path):

@@ -32,6 +32,9 @@ def test_the_commands_take_the_parameters_and_explain_reads_what_mine_writes():
     assert nightly.run_date == date(2027, 1, 2)
     assert nightly.where == mine.where == "snapshot_date = '2027-01-02'"
     assert (nightly.rules, nightly.previous) == (mine.out, nightly.out)
+    for job in (mine, nightly):
+        assert job.population and job.min_list_precision > 0.73 and job.min_explained
+        assert not job.allow_pickle
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -10,9 +10,11 @@ import codecs
 import csv
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from te2rules_spark.cli.tables import csv_rows
+from te2rules_spark.cli.tables.where import columns_named
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.rule import Category
@@ -21,6 +23,10 @@ Kind = Literal["number", "integer", "boolean", "category"]
 
 SAMPLE_ROWS = 5_000
 """The first rows tell a column of true and false from a column of numbers."""
+HEADER_LINES = 20
+"""The header is among these first lines. Any above it are a title."""
+NO_NUMBER = r"(?i)^(n/?a|#n/a|null|none)?$"
+"""Where text cannot be meant, these can only stand for missing."""
 
 _SEPARATORS = (",", ";", "\t", "|")
 _SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
@@ -38,6 +44,8 @@ class Dialect:
     null_value: str
     decimal: str
     multi_line: bool
+    stated: Collection[str]
+    """The names of the options that the user gave, in lower case."""
     spark_only: Mapping[str, str]
 
     @classmethod
@@ -51,6 +59,7 @@ class Dialect:
                 )
         quote = given.pop("quote", '"')
         dialect = cls(
+            stated=set(given),
             sep=given.pop("sep", "").replace("\\t", "\t") or None,
             quote=quote,
             escape=given.pop("escape", quote),
@@ -140,21 +149,29 @@ class Needs:
         return found
 
 
-def read_header(line: str, path: str, dialect: Dialect, needs: Needs) -> tuple[str, list[str]]:
-    """The separator, by default the one that finds the model's columns, and the names as typed."""
+def read_header(
+    lines: Sequence[str], path: str, dialect: Dialect, needs: Needs
+) -> tuple[str, list[list[str]]]:
+    """The separator, and the lines down to the header: those that find the model's columns."""
+    lines = [line.lstrip("\ufeff") for line in lines]
+    line = next(filter(str.strip, lines), "")
     if "\x00" in line or "\ufffd" in line:
         raise InputError(wrong_encoding(path, dialect))
-    if not line.strip():
+    if not line:
         raise InputError(f"{path} is empty. A CSV file starts with a line of column names.")
-    headers = {
-        sep: next(csv.reader([line.lstrip("\ufeff")], delimiter=sep, quotechar=dialect.quote))
+    cells = {
+        (n, sep): next(csv.reader([text], delimiter=sep, quotechar=dialect.quote))
+        for n, text in enumerate(lines)
         for sep in dialect.sep or _SEPARATORS
     }
-    found = {sep: len(needs.features(needs.spelled(header))) for sep, header in headers.items()}
-    sep = max(headers, key=lambda sep: (found[sep], len(headers[sep])))
-    header = needs.spelled(headers[sep])
+    found = {at: len(needs.features(needs.spelled(names))) for at, names in cells.items()}
+    is_named = any(found.values()) and None not in needs.feature_names
+    first = lines.index(line) + bool(re.fullmatch(r"sep=.\s*", line) and line != lines[-1])
+    options = (at for at in cells if is_named or at[0] == first)
+    last, sep = max(options, key=lambda at: (found[at], -at[0], len(cells[at])))
+    header = needs.spelled(cells[last, sep])
     known = [name for name in needs.feature_names if name]
-    if known and not found[sep] and not needs.ensemble.prepare:
+    if known and not found[last, sep] and not needs.ensemble.prepare:
         raise InputError(
             f"The first line of {path} must name the columns, but has none of the model's, "
             f"such as {known[0]}. It reads: {line.strip()[:80]}"
@@ -162,7 +179,38 @@ def read_header(line: str, path: str, dialect: Dialect, needs: Needs) -> tuple[s
     for name in {*needs.features(header).values(), *needs.verbatim, needs.prediction_col} - {None}:
         if header.count(str(name)) > 1:
             raise InputError(f"{path} has more than one column named {name}. Rename the others.")
-    return sep, headers[sep]
+    return sep, [cells[n, sep] for n in range(last + 1)]
+
+
+def fitted(dialect: Dialect, sample: Mapping[str, Sequence[str | None]], needs: Needs) -> Dialect:
+    """With a decimal comma, if a number has one that cannot be a mark of thousands."""
+    numbers = (name for name, named in needs.split_on(list(sample)).items() if not named)
+    comma = re.compile(r" *-?(?![1-9]\d{0,2},\d{3} *$)\d+,\d+ *")
+    has_comma = any(comma.fullmatch(text or "") for name in numbers for text in sample[name])
+    return (
+        replace(dialect, decimal=",") if has_comma and "decimal" not in dialect.stated else dialect
+    )
+
+
+def refuses_totals(
+    sample: Mapping[str, Sequence[str | None]],
+    where: str | None,
+    path: str,
+    dialect: Dialect,
+    needs: Needs,
+) -> bool:
+    """Whether to look for a label of totals. A small file's last row is also judged by its sums."""
+    first, features = next(iter(sample)), needs.split_on(list(sample))
+    numbers = {
+        name: sample[name]
+        for name in needs.features(list(sample)).values()
+        if not features.get(name)
+    }
+    is_whole = not where and len(sample[first]) < SAMPLE_ROWS
+    if is_whole and csv_rows.ends_in_sums(numbers, dialect.decimal):
+        raise InputError(csv_rows.row_of_totals(path, first))
+    is_category = any(re.match(csv_rows.TOTAL, str(name)) for name in features.get(first) or ())
+    return not (is_category or columns_named(where, [first]))
 
 
 def column_kinds(
@@ -176,7 +224,8 @@ def column_kinds(
 
     def all_are(kind: Kind, column: str) -> bool:
         pattern = re.compile(dialect.pattern(kind))
-        values = {value.strip(" ") for value in sample[column] if value} - {""}
+        values = {value.strip(" ") for value in sample[column] if value}
+        values = {value for value in values if not re.match(NO_NUMBER, value)}
         return bool(values) and all(pattern.match(value) for value in values)
 
     features = needs.split_on(header)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from te2rules_spark.cli.tables import csv_layout
+from te2rules_spark.cli.tables import csv_layout, csv_rows
 from te2rules_spark.cli.tables.csv_layout import Dialect, Kind, Needs
 from te2rules_spark.cli.tables.where import arrow_filter, columns_named
 from te2rules_spark.errors import InputError
@@ -39,11 +40,16 @@ def read_csv(
     table = pa.concat_tables(parts)
     in_where = columns_named(where, table.column_names)
     sample = table.slice(0, csv_layout.SAMPLE_ROWS).to_pydict()
+    dialect = csv_layout.fitted(dialect, sample, needs)
     kinds = csv_layout.column_kinds(sample, table.column_names, in_where, dialect, needs)
     # As in Spark, a bad value matters only in a row that is picked, or is needed to pick.
     table = _typed(table, {c: kinds[c] for c in kinds if c in in_where}, path, dialect)
     if where:
         table = table.filter(arrow_filter(where, table.schema))
+    if csv_layout.refuses_totals(sample, where, path, dialect, needs):
+        labels = pc.coalesce(*(cells for cells in table.columns if cells.type == pa.string()))
+        if pc.any(pc.match_substring_regex(labels, csv_rows.TOTAL)).as_py():
+            raise InputError(csv_rows.row_of_totals(path, table.column_names[0]))
     return _typed(table, {c: kinds[c] for c in kinds if c not in in_where}, path, dialect)
 
 
@@ -57,17 +63,20 @@ def _files(place: Path) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _read_file(file: str, partition: dict[str, str], dialect: Dialect, needs: Needs) -> pa.Table:
-    with io.TextIOWrapper(pa.input_stream(file), dialect.encoding) as text:
-        first_line = next((line for line in text if line.strip()), "")
-    sep, header = csv_layout.read_header(first_line, file, dialect, needs)
+    with _lines(file, dialect) as lines:
+        top = list(islice(lines, csv_layout.HEADER_LINES))
+    sep, (*title, header) = csv_layout.read_header(top, file, dialect, needs)
     table = pyarrow.csv.read_csv(
         file,
-        pyarrow.csv.ReadOptions(encoding=dialect.encoding, block_size=1 << 24, use_threads=False),
+        pyarrow.csv.ReadOptions(
+            skip_rows=len(title), encoding=dialect.encoding, block_size=1 << 24, use_threads=False
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=sep,
             quote_char=dialect.quote,
             escape_char=dialect.escape != dialect.quote and dialect.escape,
             newlines_in_values=dialect.multi_line,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(header, pa.string()),
@@ -75,10 +84,10 @@ def _read_file(file: str, partition: dict[str, str], dialect: Dialect, needs: Ne
             strings_can_be_null=True,
         ),
     )
+    if "multiline" not in dialect.stated:
+        _check_quotes(table, file, sep, dialect)
     # A spreadsheet saves an empty row as a line of separators.
-    is_filled = table.column(0).is_valid()
-    for column in table.columns[1:]:
-        is_filled = pc.or_(is_filled, column.is_valid())
+    is_filled = pc.coalesce(*table.columns).is_valid()
     header = needs.spelled(header)
     table = table.filter(is_filled).rename_columns(header)
     table = table.select([i for i, name in enumerate(header) if header.count(name) == 1])
@@ -88,10 +97,31 @@ def _read_file(file: str, partition: dict[str, str], dialect: Dialect, needs: Ne
     return table
 
 
+def _lines(file: str, dialect: Dialect) -> io.TextIOWrapper:
+    return io.TextIOWrapper(pa.input_stream(file), dialect.encoding)
+
+
+def _check_quotes(table: pa.Table, file: str, sep: str, dialect: Dialect) -> None:
+    for position, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        broken = cells.filter(pc.match_substring(cells, "\n"))
+        pattern = csv_rows.swallowed_rows(position, table.num_columns, sep)
+        if len(broken) and len(found := broken.filter(pc.match_substring_regex(broken, pattern))):
+            end = dialect.quote + found[0].as_py().splitlines()[0] + "\n"
+            with _lines(file, dialect) as lines:
+                named = (
+                    f"{n} ({s.strip()[:80]})" for n, s in enumerate(lines, 1) if s.endswith(end)
+                )
+                line = next(named, f"that holds {end.strip()[:80]}")
+            raise InputError(line.join(csv_rows.open_quote(file, name)))
+
+
 def _typed(table: pa.Table, kinds: dict[str, Kind], path: str, dialect: Dialect) -> pa.Table:
     for column, kind in kinds.items():
         text = pc.utf8_trim(table[column], " ")
-        text = pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
+        is_missing = pc.match_substring_regex(
+            text, "^$" if kind == "category" else csv_layout.NO_NUMBER
+        )
+        text = pc.if_else(is_missing, pa.scalar(None, pa.string()), text)
         bad = text.filter(pc.invert(pc.match_substring_regex(text, dialect.pattern(kind))))
         if len(bad):
             raise InputError(bad[0].as_py()[:80].join(csv_layout.bad_value(path, column, kind)))

@@ -14,9 +14,6 @@ _START, _END = "<bad-input>", "</bad-input>"
 
 _FAULTS = {
     rf"(?s){_START}(.*?){_END}": "{}",
-    r"(?m)Malformed CSV record:? ?(.{0,200}?)(?: SQLSTATE|$|(?<=.{200}))": (
-        "A CSV row has more or fewer values than the first line has names. {}"
-    ),
     r"(?:CSV header does not conform|Number of column in CSV header)(?s:.*?)CSV file: (\S+)": (
         "CSV files that are read together must have the same first line, unlike {}."
     ),
