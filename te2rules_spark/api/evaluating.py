@@ -40,7 +40,7 @@ def evaluated(
         model=book.model,
         fidelity=fidelity_of(population, rules),
         mined_fidelity=book.mined_fidelity,
-        evaluated_with=inputs.ensemble.id,
+        evaluated_with=inputs.model_id(book),
         stages=book.stages,
         notes=(*inputs.ensemble.notes, *filter(None, [part]), *_other_flags(book, settings)),
         seconds=progress.seconds,

@@ -58,6 +58,7 @@ class Explainer:
             request.scratch,
             book=book,
             previous=request.previous,
+            other=None if request.reference is None else ("reference", request.reference),
         )
         self.engine, self._book = self._inputs.frame.engine, book
         self._check_model()
@@ -77,23 +78,18 @@ class Explainer:
             )
         self._counted = self._inputs.reading
         self._accounts = replace(self._counted, is_explained=True, is_counted=False)
-        self._tables = self._tables_to_read(request.reference)
+        self._tables = self._tables_to_read()
 
     def search(self) -> ExplainSummary:
         with self._progress.phase("read"):
             self._population = self._inputs.read(self._tables)
         inputs = self._inputs
-        flags_as_mined = (
-            inputs.ensemble.id.fingerprint == self._book.model.fingerprint
-            and inputs.ensemble.missing == self._book.settings["missing"]
-            and self._counted.mined_decision is None
-        )
         summary = choose_rules(
             Search(self._population, inputs.settings, self._progress),
             replace(self._book, overrides=inputs.overrides(self._book, ("max_rules", "method"))),
             inputs.previous,
-            inputs.ensemble.id,
-            can_use_stored=flags_as_mined,
+            inputs.model_id(self._book),
+            can_use_stored=inputs.is_as_mined and self._counted.mined_decision is None,
             has_reference=len(self._tables) > 1,
         )
         listed = [c for c in summary.listed.by_priority() if c.rule.id not in summary.set_aside]
@@ -132,25 +128,23 @@ class Explainer:
         return frame.produce(table, self._carried, task, self._schema, *checks, *arguments)
 
     def _check_model(self) -> None:
-        book, model = self._book, self._inputs.ensemble.id
-        if any(
-            known and known.fingerprint == model.fingerprint
-            for known in (book.model, book.evaluated_with)
-        ):
+        book, ensemble = self._book, self._inputs.ensemble
+        model = ensemble.id
+        if any(known and ensemble.is_model(known) for known in (book.model, book.evaluated_with)):
             return
         raise InputError(
             f"These rules were mined from another model ({book.model.description}, fingerprint "
             f"{book.model.fingerprint}) than this one ({model.description}, {model.fingerprint}). "
-            "Pass that model, or refresh the list with mine --rules, or "
+            "Pass that model with the same rounds, or refresh the list with mine --rules, or "
             "RuleMiner().fit(model, data, previous=rules)."
         )
 
-    def _tables_to_read(self, reference: Any) -> list[tuple[Table, Reading]]:
+    def _tables_to_read(self) -> list[tuple[Table, Reading]]:
         frame, reading = self._inputs.frame, self._counted
         given = frame.select(reading.selected, self._carried)
-        if reference is None:
+        if self._inputs.other is None:
             return [(given, replace(self._accounts, is_counted=True))]
-        population, its_reading = self._inputs.open_other(reference, "reference")
+        population, its_reading = self._inputs.other
         names = [
             name for name in (self._carried[0], *reading.grid.sources) if name in population.names
         ]

@@ -7,10 +7,14 @@ model knows it better.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from te2rules_spark.errors import InputError
 from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.fingerprint import fingerprint_of_trees
 from te2rules_spark.readers.load import read_model
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings, validated
@@ -24,7 +28,7 @@ _OF_THE_LIST = ("max_rules", "method", "num_stages")
 def inherited_settings(
     given: Mapping[str, Any], book: RuleBook | None, *, is_mining: bool = False
 ) -> Settings:
-    """All but what the model may know better: see `read_inheriting` and `inherited_names`."""
+    """All but what the model may know better: see `read_inheriting` and `settled`."""
     left_out = {*_OF_ONE_RUN, *_OF_THE_MODEL, *(() if is_mining else _OF_THE_LIST)}
     saved = book.settings if book else {}
     names = (Settings.model_fields.keys() & saved.keys()) - left_out
@@ -36,7 +40,24 @@ def read_inheriting(
 ) -> Ensemble:
     """Read a model as a run that starts from `book` does. `how` is for `read_model`."""
     settings = inherited_settings(given, book)
-    ensemble = read_model(model, missing=settings.missing, **how)
+    read = partial(read_model, model, missing=settings.missing, **how)
+    if book and _is_inherited_count(settings, given):
+        with suppress(InputError):  # A retrained model may have fewer rounds.
+            ensemble = read(rounds=settings.rounds)
+            if is_mined_from(book, ensemble):
+                return _inheriting_missing(model, ensemble, given, book)
+        return _inheriting_missing(model, read(), given, book)
+    return _inheriting_missing(model, read(rounds=settings.rounds), given, book)
+
+
+def _is_inherited_count(settings: Settings, given: Mapping[str, Any]) -> bool:
+    """A number of rounds says nothing of another model, so it holds for the list's own alone."""
+    return "rounds" not in given and isinstance(settings.rounds, int)
+
+
+def _inheriting_missing(
+    model: Any, ensemble: Ensemble, given: Mapping[str, Any], book: RuleBook | None
+) -> Ensemble:
     if book is None or "missing" in given or ensemble.missing is not None:
         return ensemble
     # A wrapper knows what it takes for missing. A saved booster has forgotten.
@@ -47,7 +68,27 @@ def read_inheriting(
 
 
 def is_mined_from(book: RuleBook, ensemble: Ensemble) -> bool:
-    return book.model.fingerprint == ensemble.id.fingerprint
+    return ensemble.is_model(book.model)
+
+
+def flags_as_mined(book: RuleBook, ensemble: Ensemble) -> bool:
+    """Stricter than `is_mined_from`: version 0.1 cut some boosters short at their best round."""
+    saved = book.model.fingerprint
+    has_its_trees = saved == ensemble.id.fingerprint or saved == fingerprint_of_trees(ensemble)
+    return has_its_trees and ensemble.missing == book.settings["missing"]
+
+
+def settled(
+    ensemble: Ensemble, settings: Settings, given: Mapping[str, Any], book: RuleBook
+) -> tuple[Ensemble, Settings]:
+    """Finish inheriting, now that the model is read."""
+    updates = inherited_names(book, ensemble, settings)
+    if not is_mined_from(book, ensemble):
+        if updates.get("categories"):
+            ensemble = _distrusting_codes(ensemble)
+        if _is_inherited_count(settings, given):
+            updates["rounds"] = None
+    return ensemble, settings.model_copy(update=updates)
 
 
 def inherited_names(book: RuleBook, ensemble: Ensemble, settings: Settings) -> dict[str, Any]:
@@ -67,7 +108,7 @@ def inherited_names(book: RuleBook, ensemble: Ensemble, settings: Settings) -> d
     return names
 
 
-def distrusting_codes(ensemble: Ensemble) -> Ensemble:
+def _distrusting_codes(ensemble: Ensemble) -> Ensemble:
     """A retrained model may number other categories. A value with no inherited name shows it."""
     features = (replace(f, accepts_unseen=False) if f.codes_only else f for f in ensemble.features)
     note = (

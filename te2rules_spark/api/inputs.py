@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from te2rules_spark.api.inheriting import (
-    distrusting_codes,
-    inherited_names,
+    flags_as_mined,
     inherited_settings,
-    is_mined_from,
     read_inheriting,
+    settled,
 )
 from te2rules_spark.data.binding import name_features, source_of
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
 from te2rules_spark.data.population import Population
-from te2rules_spark.data.raw_sample import Sampling
+from te2rules_spark.data.raw_sample import Part, Sampling
 from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.verifying import verify_flags
 from te2rules_spark.engines.engine import Frame, Table
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Decision
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.readers.slot_names import with_slot_names
-from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.rules.book import ModelId, RuleBook
 from te2rules_spark.settings import Settings
 
 
@@ -37,16 +37,20 @@ class Inputs:
     reading: Reading
     previous: RuleBook | None
     """Those of an earlier run's rules that can still be counted on this table."""
-
-    def open_other(self, data: Any, name: str) -> tuple[Frame, Reading]:
-        """A second table, such as a holdout, to be read onto the same grid."""
-        frame = _open(self.ensemble, data, None)
-        if type(frame) is not type(self.frame):
-            raise InputError(f"{name} and the data must both be Spark DataFrames, or neither.")
-        return frame, reading_like(self.reading, frame)
+    other: tuple[Frame, Reading] | None
+    """A second table, such as a holdout, to be read onto the same grid."""
+    is_as_mined: bool
+    """The model is the list's own, and is read as it was then."""
 
     def read(self, tables: Sequence[tuple[Table, Reading]]) -> Population:
-        return Population(self.frame.engine, tables)
+        """Read the tables, and check our reading of the model on the first."""
+        population = Population(self.frame.engine, tables)
+        verify_flags(self.ensemble, self.reading, population.raw_samples[0].rows(*Part))
+        return population
+
+    def model_id(self, book: RuleBook) -> ModelId:
+        """An older list knows the same model by another fingerprint."""
+        return book.model if self.is_as_mined else self.ensemble.id
 
     def saved_settings(self) -> dict[str, Any]:
         """What later runs inherit."""
@@ -68,8 +72,12 @@ def open_inputs(
     *,
     book: RuleBook | None = None,
     previous: Any = None,
+    other: tuple[str, Any] | None = None,
 ) -> Inputs:
-    """Settings that are not `given` come from `book` or else from `previous`, a `RuleList`."""
+    """Settings that are not `given` come from `book` or else from `previous`, a `RuleList`.
+
+    `other` is the name of the argument that holds a second table, and that table.
+    """
     if previous is not None and not isinstance(getattr(previous, "book", None), RuleBook):
         raise InputError(
             f"previous is a {type(previous).__name__}, but must be a RuleList, "
@@ -80,15 +88,15 @@ def open_inputs(
     settings = inherited_settings(given, heir_of, is_mining=book is None)
     spark = data.sparkSession if is_spark(data) else None
     ensemble = read_inheriting(model, given, heir_of, spark=spark, scratch=scratch)
+    ensemble = ensemble.as_read_for(book.model) if book else ensemble
+    is_as_mined = book is not None and flags_as_mined(book, ensemble)
     frame = _open(ensemble, data, scratch)
+    others = [_open_like(frame, ensemble, *other)] if other else []
     if spark:
         ensemble = with_slot_names(ensemble, frame.data)
     if heir_of:
-        names = inherited_names(heir_of, ensemble, settings)
-        settings = settings.model_copy(update=names)
-        if names.get("categories") and not is_mined_from(heir_of, ensemble):
-            ensemble = distrusting_codes(ensemble)
-    unnamed, ensemble = ensemble, name_features(ensemble, frame, settings)
+        ensemble, settings = settled(ensemble, settings, given, heir_of)
+    unnamed, ensemble = ensemble, name_features(ensemble, frame, settings, others)
     settings = settings.model_copy(update={"categories": _needed(settings, unnamed, ensemble)})
     ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
     earlier = earlier and still_applicable(earlier, frame)
@@ -96,7 +104,18 @@ def open_inputs(
     reading = replace(reading, sampling=Sampling.of(len(ensemble.features)))
     if heir_of:
         reading = replace(reading, mined_decision=_mined_decision(heir_of, ensemble, reading))
-    return Inputs(ensemble, settings, frame, reading, earlier)
+    second = (others[0], reading_like(reading, others[0])) if others else None
+    reading = _sampling_for_checks(reading, ensemble, frame)
+    return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined)
+
+
+def _sampling_for_checks(reading: Reading, ensemble: Ensemble, frame: Frame) -> Reading:
+    """The model's own `predict` also takes the columns that none of its trees splits on."""
+    if ensemble.predictor is None or reading.prediction_col:
+        return reading
+    needed = ensemble.predictor.columns(ensemble, frame.names)
+    more = tuple(name for name in needed if name not in reading.names)
+    return replace(reading, sampling=reading.sampling._replace(more_columns=more))
 
 
 def _needed(settings: Settings, unnamed: Ensemble, named: Ensemble) -> dict[str, Any] | None:
@@ -118,6 +137,13 @@ def _mined_decision(book: RuleBook, ensemble: Ensemble, reading: Reading) -> Dec
 def _open(ensemble: Ensemble, data: Any, scratch: str | None) -> Frame:
     as_frame(data)  # Refuse what is no table before a pipeline stumbles on it.
     return as_frame(ensemble.prepare(data) if ensemble.prepare else data, scratch)
+
+
+def _open_like(frame: Frame, ensemble: Ensemble, name: str, data: Any) -> Frame:
+    other = _open(ensemble, data, None)
+    if type(other) is not type(frame):
+        raise InputError(f"{name} and the data must both be Spark DataFrames, or neither.")
+    return other
 
 
 def _vector_notes(ensemble: Ensemble, frame: Frame) -> list[str]:

@@ -94,7 +94,8 @@ class RuleMiner:
             raise InputError(f"population is false, but rules cannot be mined on a queue. {_WHOLE}")
         progress = Progress()
         given = self.settings.model_dump(exclude_unset=True)
-        inputs = open_inputs(model, data, given, scratch, previous=previous)
+        other = None if holdout is None or isinstance(holdout, Real) else ("holdout", holdout)
+        inputs = open_inputs(model, data, given, scratch, previous=previous, other=other)
         with inputs.frame.engine.scope():
             with progress.phase("read"):
                 population = _read(inputs, holdout)
@@ -113,8 +114,8 @@ def _read(inputs: Inputs, holdout: Any) -> Population:
     if isinstance(holdout, Real):
         return _read_holding_out(inputs, float(holdout))
     tables = [(inputs.frame.select(inputs.reading.selected), inputs.reading)]
-    if holdout is not None:
-        frame, reading = inputs.open_other(holdout, "holdout")
+    if inputs.other:
+        frame, reading = inputs.other
         tables.append((frame.select(reading.selected), replace(reading, held_share=1.0)))
     return inputs.read(tables)
 
