@@ -13,6 +13,7 @@ from te2rules_spark.cli.tables import csv_layout, csv_rows
 from te2rules_spark.cli.tables.csv_layout import Dialect, Kind, Needs
 from te2rules_spark.cli.tables.spark_errors import marked
 from te2rules_spark.cli.tables.where import columns_named
+from te2rules_spark.rules.sql import identifier
 
 _NO_SEPARATOR = "\x1f"
 _BAD_LINE = "\nbad line"
@@ -71,12 +72,14 @@ def read_csv(
             error = _error(F.lit(csv_layout.wrong_encoding(path, dialect)))
             texts[name] = F.when(text.contains("\ufffd"), error).otherwise(text)
     columns = [values.alias(name) for name, values in texts.items()]
-    if not csv_layout.refuses_totals(sample, where, path, dialect, needs):
+    # The check rides on a column that the job reads. In a filter, Spark may reorder it with where.
+    read = next((name for name in needs.split_on(list(texts)) if name not in in_where), None)
+    if not (csv_layout.refuses_totals(sample, where, path, dialect, needs) and read):
         return frame.select(*columns)
     frame = frame.select(*columns, F.coalesce(*in_file).rlike(csv_rows.TOTAL).alias(_BAD_LINE))
     error = _error(F.lit(csv_rows.row_of_totals(path, next(iter(texts)))))
-    is_picked_total = frame[_BAD_LINE] & F.expr(where or "true")
-    return frame.where(F.when(is_picked_total, error).otherwise(True)).drop(_BAD_LINE)
+    checked = F.when(frame[_BAD_LINE] & F.expr(where or "true"), error)
+    return frame.withColumn(read, checked.otherwise(frame[identifier(read)])).drop(_BAD_LINE)
 
 
 def _is_a_row(
