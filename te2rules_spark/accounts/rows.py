@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from te2rules_spark.data.blocks import Block, from_ipc, unpack_blocks
 from te2rules_spark.data.reading import chunks
@@ -32,8 +34,10 @@ PER_RULE = pa.schema(
 )
 RULE_ID = pa.schema([("rule_id", pa.string())])
 _REASON = pa.struct([(name, pa.string()) for name in ("feature", "value", "condition")])
-# An explanation runs to a kilobyte or so, and a worker's memory is limited.
-_ROWS_AT_ONCE = 8_192
+# A worker's memory is limited. An explanation runs to a kilobyte or so, but one whose rule names
+# a thousand categories takes fifty times that.
+_BYTES_AT_ONCE = 8 << 20
+_BYTES_BESIDES_SQL = 1 << 10
 
 
 class Catalogue(NamedTuple):
@@ -69,13 +73,16 @@ def transform_task(batches: Batches, grid: Grid, boxes: BoxSet, ids: pa.Array) -
 
 
 def _explained(blocks: Iterable[Block], grid: Grid, names: list[str], rules: Catalogue) -> Batches:
+    sizes = (
+        pc.binary_length(rules.per_rule["rule_sql"]).fill_null(0).to_numpy() + _BYTES_BESIDES_SQL
+    )
     for block in blocks:
         raw = from_ipc(block.payload)
-        for start in range(0, block.rows, _ROWS_AT_ONCE):
-            part = raw.slice(start, _ROWS_AT_ONCE)
+        firsts = first_matches(block.columns, block.rows, rules.boxes)
+        for start, end in _stretches(sizes[firsts]):
+            part, first = raw.slice(start, end - start), firsts[start:end]
             *given, score = (column.combine_chunks() for column in part.columns)
-            columns = padded(block.columns[:, start : start + len(part)])
-            first = first_matches(columns, len(part), rules.boxes)
+            columns = padded(block.columns[:, start:end])
             per_rule = rules.per_rule.take(np.where(first < 0, rules.boxes.size, first))
             made = [column.combine_chunks() for column in per_rule.columns]
             made.append(
@@ -84,6 +91,12 @@ def _explained(blocks: Iterable[Block], grid: Grid, names: list[str], rules: Cat
             if rules.all_matches:
                 made.append(_matching_ids(columns, len(part), rules))
             yield _numbered([*given[len(names) :], score, *made])
+
+
+def _stretches(sizes: Ints) -> Iterable[tuple[int, int]]:
+    """Where each batch of rows starts and ends, given the bytes of each row."""
+    batches = np.cumsum(sizes, dtype=np.int64) // _BYTES_AT_ONCE
+    return pairwise([*np.flatnonzero(np.diff(batches, prepend=-1)).tolist(), len(sizes)])
 
 
 def _reasons(

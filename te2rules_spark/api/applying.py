@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from te2rules_spark.accounts.rows import RULE_ID, transform_task
+from te2rules_spark.api.inputs import announce_categories
 from te2rules_spark.data.plan import rule_columns
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
@@ -28,6 +29,7 @@ def with_rule_ids(book: RuleBook, data: Any) -> Any:
     if is_spark(data) and len(rules) <= _MOST_RULES_IN_SQL and frame.speaks_sql(columns.values()):
         return frame.with_sql("rule_id", first_match_sql(rules, columns))
     grid = Grid.spanning(columns, {}, rules)
+    announce_categories(frame, grid)
     boxes = BoxSet.of([grid.box(rule) for rule in rules])
     ids = pa.array([rule.id for rule in rules], pa.string())
     table = frame.select(grid.sources, frame.names)

@@ -10,6 +10,7 @@ from te2rules_spark.api.inputs import open_inputs
 from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
 from te2rules_spark.data.extent import why_a_part
 from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings
 
@@ -32,7 +33,7 @@ def evaluated(
             rules = count_rules(population, list(mined), mined)
     book = replace(book, settings={**book.settings, **settings.model_dump(include=_ADOPTED)})
     part = why_a_part(population, book.mined_fidelity, settings.population)
-    return RuleBook(
+    counted = RuleBook(
         rules=rules,
         columns=columns_of(population, book),
         settings=book.settings,
@@ -45,6 +46,7 @@ def evaluated(
         notes=(*inputs.ensemble.notes, *filter(None, [part]), *_other_flags(book, settings)),
         seconds=progress.seconds,
     )
+    return with_rare_values(counted, population)
 
 
 def _other_flags(book: RuleBook, settings: Settings) -> list[str]:

@@ -14,6 +14,7 @@ from te2rules_spark.api.keywords import given_settings
 from te2rules_spark.data.binding import require_columns
 from te2rules_spark.data.blocks import Role
 from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.data.raw_sample import Sampling
 from te2rules_spark.data.reading import Reading
 from te2rules_spark.data.snapshot import Snapshot
@@ -101,7 +102,10 @@ class Explainer:
             counted_here=summary.counted_here,
             all_matches=self._all_matches,
         )
-        return summary
+        books = (
+            with_rare_values(book, self._population) for book in (summary.listed, summary.tail)
+        )
+        return replace(summary, listed=next(books), tail=next(books))
 
     def explanations(self, *, outliving_scope: bool) -> Any:
         """Call it inside the scope."""

@@ -26,6 +26,7 @@ from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.readers.slot_names import with_slot_names
 from te2rules_spark.rules.book import ModelId, RuleBook
 from te2rules_spark.settings import Settings
+from te2rules_spark.space.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,16 @@ def open_inputs(
     if heir_of:
         reading = replace(reading, mined_decision=_mined_decision(heir_of, ensemble, reading))
     second = (others[0], reading_like(reading, others[0])) if others else None
+    for each in (frame, *others):
+        announce_categories(each, reading.grid)
     reading = _sampling_for_checks(reading, ensemble, frame)
     return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined)
+
+
+def announce_categories(frame: Frame, grid: Grid) -> None:
+    for axis in grid.axes:
+        if axis.categories is not None:
+            frame.expect_categories(axis.column.source, axis.categories)
 
 
 def _sampling_for_checks(reading: Reading, ensemble: Ensemble, frame: Frame) -> Reading:

@@ -14,6 +14,7 @@ from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
+from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import Refresh
 from te2rules_spark.rules.rule import Category
@@ -107,7 +108,8 @@ class RuleMiner:
             search = Search(population, inputs.settings, progress)
             book = mine_book(search, inputs.ensemble, inputs.previous, holdout is not None)
         refresh = None if previous is None else Refresh.between(previous.book, book)
-        return RuleList(replace(book, settings=inputs.saved_settings(), refresh=refresh))
+        book = replace(book, settings=inputs.saved_settings(), refresh=refresh)
+        return RuleList(with_rare_values(book, population))
 
 
 def _read(inputs: Inputs, holdout: Any) -> Population:

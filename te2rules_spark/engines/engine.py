@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -93,6 +93,9 @@ class Frame(Protocol):
 
     def length_of(self, name: str) -> int:
         """The number of values in the first row of an array or vector column."""
+
+    def expect_categories(self, name: str, categories: Iterable[object]) -> None:
+        """Say how the model and the rules spell a column's values, before it is selected."""
 
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> Table:
         """The columns `names`, then whatever `produce` needs to bring `carried` along."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,9 @@ class LocalFrame:
 
     def length_of(self, name: str) -> int:
         return next((len(row) for row in self._array(name) if row.is_valid), 0)
+
+    def expect_categories(self, name: str, categories: Iterable[object]) -> None:
+        pass
 
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> LocalTable:
         return self._with_last(names, np.arange(len(self.data), dtype=np.int64))

@@ -25,6 +25,7 @@ class SparkFrame:
         self.data = data
         self._types = [field.dataType for field in data.schema.fields]
         self.names = data.schema.fieldNames()
+        self._unpadded: set[str] = set()
         # By position, so that no name needs quoting.
         self._numbered = data.toDF(*(f"p{n}" for n in range(len(self.names))))
 
@@ -55,6 +56,14 @@ class SparkFrame:
         first = self._numbered.where(values.isNotNull()).select(F.size(values)).first()
         return first[0] if first else 0
 
+    def expect_categories(self, name: str, categories: Iterable[object]) -> None:
+        # Spark pads a CHAR(n) value with spaces, which SQL then ignores. So do we, unless the
+        # model learnt its names with them.
+        field = self.data.schema.fields[self.names.index(name)]
+        declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.simpleString())
+        if declared.startswith("char(") and not any(str(c).endswith(" ") for c in categories):
+            self._unpadded.add(name)
+
     def select(self, names: Sequence[str], carried: Sequence[str] = ()) -> DataFrame:
         columns = [*map(self._values, names), *map(self._column, carried)] or [F.lit(0)]
         return self._numbered.select(*(c.alias(f"c{n}") for n, c in enumerate(columns)))
@@ -82,7 +91,9 @@ class SparkFrame:
         # Only a hash of each of the other's rows is shuffled.
         known = other._numbered.select(other._row_hash(forms).alias("known"))
         lacking = self._numbered.join(known, self._row_hash(forms) == F.col("known"), "left_anti")
-        return SparkFrame(lacking.toDF(*self.names))
+        frame = SparkFrame(lacking.toDF(*self.names))
+        frame._unpadded = self._unpadded
+        return frame
 
     def speaks_sql(self, columns: Iterable[RuleColumn]) -> bool:
         """SQL has no way into a vector."""
@@ -107,4 +118,4 @@ class SparkFrame:
             from pyspark.ml.functions import vector_to_array
 
             return vector_to_array(self._column(name))
-        return self._column(name)
+        return F.rtrim(self._column(name)) if name in self._unpadded else self._column(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from te2rules_spark.report.wording import evidence, percent
 from te2rules_spark.rules.book import CountedRule, RuleBook
-from te2rules_spark.rules.text import condition_text
+from te2rules_spark.rules.text import condition_texts
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ class Summary:
 
 
 def condition_lines(counted: CountedRule, book: RuleBook) -> tuple[str, ...]:
-    lines = (condition_text(c, book.columns[c.feature]) for c in counted.rule.conditions)
-    return tuple(lines) or ("always",)
+    return tuple(condition_texts(counted.rule, book.columns, book.rare)) or ("always",)
 
 
 def history(counted: CountedRule, book: RuleBook, noun: str) -> tuple[str, ...]:

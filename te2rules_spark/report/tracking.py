@@ -1,4 +1,4 @@
-"""A run's rules, figures and report, logged to MLflow. No account's row is sent."""
+"""A run's rules, figures and report, logged to MLflow. No row or rare value is sent."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def log_book(book: RuleBook) -> str:
     figures = {"rules": len(book.rules), **_fidelity_figures(book.fidelity)}
     if book.holdout and not book.evaluated_with:
         figures |= {f"holdout_{k}": v for k, v in _fidelity_figures(book.holdout).items()}
-    files = {"rules.json": to_json(book), "report.html": book_html(book)}
+    files = {"rules.json": to_json(book, masked=True), "report.html": book_html(book)}
     return _log("evaluate" if book.evaluated_with else "mine", book, figures, files)
 
 
@@ -38,8 +38,8 @@ def log_explain(summary: ExplainSummary) -> str:
         "rules_set_aside": len(summary.set_aside),
     }
     files = {
-        "rules.json": to_json(summary.listed),
-        "tail.json": to_json(summary.tail),
+        "rules.json": to_json(summary.listed, masked=True),
+        "tail.json": to_json(summary.tail, masked=True),
         "report.html": explain_html(summary),
     }
     return _log("explain", summary.listed, figures, files)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from te2rules_spark.rules.column import Columns
-from te2rules_spark.rules.rule import Rule
+from te2rules_spark.rules.rule import Categories, Category, Rule
 
 
 @dataclass(frozen=True)
@@ -149,11 +149,20 @@ class RuleBook:
     """Time per phase."""
     overrides: Mapping[str, Any] = field(default_factory=dict)
     """The settings that these counts were taken with, where they are not the list's own."""
+    rare: Mapping[str, frozenset[Category]] = field(default_factory=dict)
+    """Per column, the values named here that too few rows hold. What is for sharing masks them."""
 
     @property
     def used_settings(self) -> dict[str, Any]:
         """What to report beside the counts. Later runs inherit `settings`."""
         return {**self.settings, **self.overrides}
+
+    def names_rare_values(self, rule: Rule) -> bool:
+        return any(
+            not self.rare[c.feature].isdisjoint(c.values)
+            for c in rule.conditions
+            if isinstance(c, Categories) and c.feature in self.rare
+        )
 
     def by_priority(self) -> list[CountedRule]:
         """The order in which rules claim a row: highest recall at mining first."""

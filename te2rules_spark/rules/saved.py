@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import reprlib
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import (
     CountedRule,
-    Counts,
     Fidelity,
     ModelId,
     Refresh,
     RuleBook,
     Stage,
 )
-from te2rules_spark.rules.column import Column, Columns
-from te2rules_spark.rules.rule import Categories, Condition, Missing, Range, Rule
+from te2rules_spark.rules.column import Column
+from te2rules_spark.rules.consistency import flaws
+from te2rules_spark.rules.rule import Categories, Category, Missing, Range, Rule
 from te2rules_spark.rules.text import rule_text
 
 FORMAT = "te2rules_spark.rules"
@@ -25,29 +30,39 @@ VERSION = 1
 
 _CONDITIONS: dict[str, Any] = {"range": Range, "categories": Categories, "missing": Missing}
 _TESTS = {kind: test for test, kind in _CONDITIONS.items()}
-_RECORDS: dict[str, Callable[..., Any]] = {
+_RECORDS: dict[str, Any] = {
     "model": ModelId,
-    "evaluated_with": ModelId,
+    "evaluated_with": ModelId | None,
     "fidelity": Fidelity,
     "mined_fidelity": Fidelity,
-    "holdout": Fidelity,
-    "refresh": Refresh,
+    "holdout": Fidelity | None,
+    "refresh": Refresh | None,
+    "stages": tuple[Stage, ...],
+    "limits": tuple[str, ...],
+    "notes": tuple[str, ...],
 }
+_RESTORE = "Its counts no longer hold. Restore the file, or mine again."
+_adapter = cache(TypeAdapter)
 
 
-def to_json(book: RuleBook) -> str:
-    """A line per field, and per rule, so that two files can be compared."""
+def to_json(book: RuleBook, *, masked: bool = False) -> str:
+    """A line per field, and per rule, so that two files can be compared.
+
+    `masked` leaves out rare values. The file then opens only if its rules name none.
+    """
+    rare = {name: sorted(values, key=repr) for name, values in book.rare.items()}
+    optional = {"overrides": _settings(book.overrides, book, masked), "rare": not masked and rare}
     fields = {
         "format": FORMAT,
         "version": VERSION,
-        **{name: getattr(book, name) for name in (*_RECORDS, "stages", "limits", "notes")},
-        "settings": dict(book.settings),
-        **({"overrides": dict(book.overrides)} if book.overrides else {}),
+        **{name: getattr(book, name) for name in _RECORDS},
+        "settings": _settings(book.settings, book, masked),
+        **({name: value for name, value in optional.items() if value}),
         "seconds": dict(book.seconds),
         "columns": list(book.columns.values()),
     }
     lines = [f"{_dump(name)}: {_dump(value)}," for name, value in fields.items()]
-    rules = ",\n".join(_dump(_rule_record(counted, book.columns)) for counted in book.rules)
+    rules = ",\n".join(_dump(_rule_record(counted, book, masked)) for counted in book.rules)
     return "\n".join(["{", *lines, '"rules": [', rules, "]}", ""])
 
 
@@ -61,26 +76,49 @@ def from_json(text: str | bytes, source: str = "The text") -> RuleBook:
                 f"{source} has format version {saved['version']}, and this release reads up to "
                 f"{VERSION}. Upgrade te2rules_spark."
             )
-        return _book(saved, source)
+        book = _book(saved, source)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{source} is not a whole rules.json ({type(error).__name__}: {error}). "
+            f"{source} is not a whole rules.json ({_cause(error)}). "
             "Pass a file that RuleList.save or a command wrote."
         ) from None
+    if flaw := next(flaws(book), None):
+        raise InputError(f"{source} was edited: {flaw}. {_RESTORE}")
+    return book
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return f"{type(error).__name__}: {error}"
+    mistake = error.errors()[0]
+    where = " ".join(map(str, mistake["loc"][:1])) or "a value"
+    return f"{where} is {reprlib.repr(mistake['input'])}. {mistake['msg']}"
+
+
+def _settings(settings: Mapping[str, Any], book: RuleBook, masked: bool) -> dict[str, Any]:
+    if not (masked and settings.get("categories")):
+        return dict(settings)
+    common = {name: c for name, c in settings["categories"].items() if name not in book.rare}
+    return {**settings, "categories": common or None}
 
 
 def _dump(value: Any) -> str:
     return json.dumps(value, default=vars, ensure_ascii=False)
 
 
-def _rule_record(counted: CountedRule, columns: Columns) -> dict[str, Any]:
-    rule = counted.rule
+def _rule_record(counted: CountedRule, book: RuleBook, masked: bool) -> dict[str, Any]:
+    rule, rare = counted.rule, book.rare if masked else {}
+    conditions = [{"test": _TESTS[type(c)], **vars(c)} for c in rule.conditions]
+    for condition in conditions:
+        if hidden := rare.get(condition["feature"], frozenset()) & {*condition.get("values", ())}:
+            common = [value for value in condition["values"] if value not in hidden]
+            condition.update(values=common, rare_values=len(hidden))
     return {
         "id": rule.id,
-        "text": rule_text(rule, columns),
-        "conditions": [{"test": _TESTS[type(c)], **vars(c)} for c in rule.conditions],
+        "text": rule_text(rule, book.columns, rare),
+        "conditions": conditions,
         "counts": counted.counts,
         "mined": counted.mined,
         "telling": counted.telling,
@@ -89,36 +127,31 @@ def _rule_record(counted: CountedRule, columns: Columns) -> dict[str, Any]:
 
 
 def _book(saved: dict[str, Any], source: str) -> RuleBook:
-    records = {name: saved[name] and _built(kind, saved[name]) for name, kind in _RECORDS.items()}
+    records = {name: _built(kind, saved[name]) for name, kind in _RECORDS.items()}
     return RuleBook(
         rules=tuple(_counted_rule(record, source) for record in saved["rules"]),
         columns={column["name"]: _built(Column, column) for column in saved["columns"]},
-        settings=saved["settings"],
-        stages=tuple(Stage(**stage) for stage in saved["stages"]),
-        limits=tuple(saved["limits"]),
-        notes=tuple(saved["notes"]),
-        seconds=saved["seconds"],
-        overrides=saved.get("overrides", {}),
+        settings=_built(dict[str, Any], saved["settings"]),
+        seconds=_built(dict[str, float], saved["seconds"]),
+        overrides=_built(dict[str, Any], saved.get("overrides", {})),
+        rare=_built(dict[str, frozenset[Category]], saved.get("rare", {})),
         **records,
     )
 
 
 def _counted_rule(record: dict[str, Any], source: str) -> CountedRule:
-    rule = Rule(tuple(_condition(**condition) for condition in record["conditions"]))
-    if rule.id != record["id"]:
+    if any("rare_values" in condition for condition in record["conditions"]):
         raise InputError(
-            f"In {source}, rule {record['id']} was edited, so its counts no longer hold. "
-            "Restore the file, or mine again."
+            f"{source} is a copy for sharing, in which rare values are masked. "
+            "Pass the file that RuleList.save wrote, or the one in the run's folder."
         )
-    counts, mined = Counts(**record["counts"]), Counts(**record["mined"])
-    return CountedRule(
-        rule, counts, mined, tuple(record["telling"]), record.get("confirmed", False)
-    )
+    rule = Rule(tuple(_built(_CONDITIONS[c["test"]], c) for c in record["conditions"]))
+    if rule.id != record["id"]:
+        raise InputError(f"{source} was edited: rule {record['id']} has changed. {_RESTORE}")
+    return replace(_built(CountedRule, {**record, "rule": {"conditions": []}}), rule=rule)
 
 
-def _condition(test: str, **fields: Any) -> Condition:
-    return _built(_CONDITIONS[test], fields)
-
-
-def _built(kind: Callable[..., Any], fields: dict[str, Any]) -> Any:
-    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
+def _built(kind: Any, value: Any) -> Any:
+    """`value` as a `kind`, every field checked for its type."""
+    # Only from JSON does strict checking take an object for a record, and an array for a tuple.
+    return _adapter(kind).validate_json(json.dumps(value), strict=True)

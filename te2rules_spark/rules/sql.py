@@ -16,6 +16,7 @@ from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, 
 _SUFFIXES = {"integer": "", "decimal": "BD", "float32": "F", "float64": "D"}
 # "$" is escaped because Spark substitutes ${name} before it parses, even inside quotes.
 _NEEDS_ESCAPE = re.compile(r"[\\'$\x00-\x1f\x7f]")
+_AWKWARD = re.compile(r"([\\'\x00-\x1f\x7f]|\$(?=\{))")
 # Spark compiles a whole CASE into one Java method. Past 8 KB the JVM only interprets it, five
 # times slower, and past 64 KB it fails. With array_sort, for which Spark generates no code,
 # anywhere inside, it compiles many small methods instead.
@@ -61,16 +62,25 @@ def condition_sql(condition: Condition, column: Column) -> str:
 
 def identifier(name: str) -> str:
     quoted = "`" + name.replace("`", "``") + "`"
-    return f"IDENTIFIER({string_literal(quoted)})" if "${" in name else quoted
+    return f"IDENTIFIER({_text(quoted)})" if "${" in name else quoted
 
 
 def string_literal(text: str) -> str:
+    """For where only a literal will do. It needs Spark's default reading of backslashes."""
     return "'" + _NEEDS_ESCAPE.sub(_escape, text) + "'"
 
 
 def _escape(match: re.Match[str]) -> str:
     character = match[0]
     return "\\" + character if character in "\\'" else f"\\u{ord(character):04x}"
+
+
+def _text(text: str) -> str:
+    """With no backslash, whose meaning `spark.sql.parser.escapedStringLiterals` changes."""
+    # The pieces alternate between plain text and one awkward character.
+    pieces = enumerate(_AWKWARD.split(text))
+    parts = [f"chr({ord(piece)})" if n % 2 else f"'{piece}'" for n, piece in pieces if piece]
+    return f"concat({', '.join(parts)})" if len(parts) > 1 else "".join(parts) or "''"
 
 
 def _reference(column: Column) -> str:
@@ -120,7 +130,7 @@ def _category_tests(condition: Categories, column: Column) -> list[str]:
 
 def _literal(value: Category, column: Column) -> str:
     if isinstance(value, str):
-        return string_literal(value)
+        return _text(value)
     if isinstance(value, float):
         return repr(value) + ("F" if column.kind == "float32" else "D")
     return str(value).upper()

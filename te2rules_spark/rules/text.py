@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.cuts import cut_at
@@ -14,10 +14,20 @@ _FLIPPED = {">": "<", ">=": "<="}
 _READS_UNQUOTED = re.compile(r"[^\s,()\"]+( [^\s,()\"]+)*")
 # LightGBM reads anything this small as zero, and splits here to mean "at zero".
 _NEARLY_ZERO = 1.1e-35
+# Text is for people, so it cuts longer ones short. A rule's SQL has them whole.
+_MOST_NAMES, _LONGEST_NAME = 30, 200
 
 
-def rule_text(rule: Rule, columns: Columns) -> str:
-    return joined_text(rule, (condition_text(c, columns[c.feature]) for c in rule.conditions))
+def rule_text(
+    rule: Rule, columns: Columns, rare: Mapping[str, Container[Category]] | None = None
+) -> str:
+    return joined_text(rule, condition_texts(rule, columns, rare or {}))
+
+
+def condition_texts(
+    rule: Rule, columns: Columns, rare: Mapping[str, Container[Category]]
+) -> list[str]:
+    return [condition_text(c, columns[c.feature], rare.get(c.feature, ())) for c in rule.conditions]
 
 
 def joined_text(rule: Rule, conditions: Iterable[str]) -> str:
@@ -28,21 +38,28 @@ def joined_text(rule: Rule, conditions: Iterable[str]) -> str:
     return " and ".join(parts) or "always"
 
 
-def condition_text(condition: Condition, column: Column) -> str:
+def condition_text(condition: Condition, column: Column, rare: Container[Category] = ()) -> str:
+    """The values in `rare` are counted, and not named."""
     if isinstance(condition, Missing):
         return f"{column.name} is missing"
     if isinstance(condition, Categories):
-        text = _categories_text(condition, column)
+        text = _categories_text(condition, column, rare)
     else:
         text = _range_text(condition, column)
     return f"{text} or missing" if condition.or_missing else text
 
 
-def _categories_text(condition: Categories, column: Column) -> str:
-    names = [_category_text(value) for value in condition.values]
+def _categories_text(condition: Categories, column: Column, rare: Container[Category]) -> str:
+    values = [value for value in condition.values if value not in rare]
+    shown = values if len(values) <= _MOST_NAMES else values[: _MOST_NAMES // 2]
+    names = [_category_text(value) for value in shown]
+    if more := len(values) - len(shown):
+        names.append(f"[{more:,} more]")
+    if masked := len(condition.values) - len(values):
+        names.append(f"[{masked:,} rare values]" if masked > 1 else "[a rare value]")
     if not names:
         return f"{column.name} is not missing"
-    if len(names) == 1:
+    if len(condition.values) == 1:
         return f"{column.name} {'!=' if condition.negated else '='} {names[0]}"
     return f"{column.name} {'not in' if condition.negated else 'in'} ({', '.join(names)})"
 
@@ -50,6 +67,8 @@ def _categories_text(condition: Categories, column: Column) -> str:
 def _category_text(value: Category) -> str:
     if not isinstance(value, str):
         return json.dumps(value).removesuffix(".0")
+    if len(value) > _LONGEST_NAME:
+        return _category_text(value[: _LONGEST_NAME // 2]) + "..."
     is_clear = _READS_UNQUOTED.fullmatch(value) and value.isprintable()
     has_keyword = {"and", "or", "missing"} & set(value.split())
     return value if is_clear and not has_keyword else json.dumps(value, ensure_ascii=False)

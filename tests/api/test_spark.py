@@ -186,6 +186,25 @@ def test_executors_that_lack_a_package_are_named(spark, upload, monkeypatch):
         demo_rules().evaluate(model, upload(table))
 
 
+@pytest.mark.parametrize("web", ["web", "web  "])
+def test_a_char_column_is_read_as_sql_reads_it(spark, web):
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+    from sklearn.tree import DecisionTreeClassifier
+
+    table = pd.DataFrame({"channel": [web, "store", "phone"] * 20})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    rules = RuleMiner().fit(model.fit(table, table.channel == web), table)
+    spark.sql("CREATE TABLE chars (channel CHAR(5)) USING parquet")
+    try:
+        spark.sql("INSERT INTO chars VALUES ('web'), ('web'), ('store')")
+        (counted,) = rules.evaluate(model, spark.table("chars")).to_pandas().itertuples()
+        assert counted.positives == counted.support == 2
+        assert spark.table("chars").where(counted.sql).count() == 2
+    finally:
+        spark.sql("DROP TABLE chars")
+
+
 def test_columns_that_sql_would_read_otherwise_are_refused(spark, upload):
     model, tonight, _ = demo_case(rows=2_000)
     table = upload(tonight)

@@ -45,6 +45,7 @@ NUMERIC = {
 }
 NAMES = ["V1", "class", "7d amount", "a.b", "country=US", "größe", "a`b", "it's", '"q"', "${x}"]
 TEXTS = ["it's", 'a"b', "back\\slash", "<script>", "${x}", "${env:HOME}", "=1+1", "a\nb", "ü", ""]
+TEXTS += ["$0-$50", "O'Neil", "'", "ends in \\", "\\u0041", "\0"]
 
 
 def holds(condition, value, sentinel):
@@ -90,7 +91,14 @@ def test_values_on_and_around_every_bound(spark, spark_type):
         assert in_kernels(rules, column, pa.array(values, arrow_type)).tolist() == expected
 
 
-def test_category_values_stay_text(spark):
+@pytest.fixture(params=["false", "true"])
+def either_escaping(spark, request):
+    spark.conf.set("spark.sql.parser.escapedStringLiterals", request.param)
+    yield
+    spark.conf.unset("spark.sql.parser.escapedStringLiterals")
+
+
+def test_category_values_stay_text(spark, either_escaping):
     values, column = [*TEXTS, None], Column("x", "string")
     conditions = [Categories("x", (text,), n % 2 == 0, n % 3 == 0) for n, text in enumerate(TEXTS)]
     expected = [
@@ -105,7 +113,7 @@ def test_category_values_stay_text(spark):
     assert in_kernels(rules, column, pa.array(values)).tolist() == expected
 
 
-def test_any_column_name_is_quoted(spark):
+def test_any_column_name_is_quoted(spark, either_escaping):
     rules = [Rule((Range(name, above=0.5),)) for name in NAMES]
     columns = {name: Column(name, "integer") for name in NAMES}
     one_each = np.eye(len(NAMES), dtype=int).tolist()

@@ -34,6 +34,14 @@ def test_condition_reads_plainly(condition, column, text):
     assert condition_text(condition, column) == text
 
 
+def test_long_sets_and_names_are_cut_short_and_rare_values_are_masked():
+    column, many = Column("x", "string"), tuple(f"v{n}" for n in range(1_000))
+    assert condition_text(Categories("x", many), column).endswith("v13, v14, [985 more])")
+    assert len(condition_text(Categories("x", ("a" * 10_000,)), column)) < 120
+    assert condition_text(Categories("x", many), column, many[1:]) == "x in (v0, [999 rare values])"
+    assert condition_text(Categories("x", ("a",), True), column, {"a"}) == "x != [a rare value]"
+
+
 def test_a_choice_is_bracketed_among_other_conditions():
     rule = Rule((Range("a", above=1.5, or_missing=True), Range("b", at_most=4.5)))
     columns = {name: Column(name, "integer") for name in "ab"}
