@@ -24,12 +24,13 @@ from numpy.typing import NDArray
 from te2rules_spark.accounts.moves import Moves
 from te2rules_spark.kernels.binning import as_float64, values_of
 from te2rules_spark.kernels.bits import padded
-from te2rules_spark.kernels.curves import ROWS_AT_ONCE, curves, room_for_curves
+from te2rules_spark.kernels.curves import Curves, curves, room_for_curves
+from te2rules_spark.kernels.detours import ROWS_AT_ONCE
 from te2rules_spark.kernels.scoring import margins
 from te2rules_spark.readers.decision import Decision
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.forest import Forest
-from te2rules_spark.space.grid import MISSING_BIN
+from te2rules_spark.space.grid import MISSING_BIN, Grid
 
 MOST_CHANGES = 10
 NO_CHANGE = -1
@@ -37,6 +38,20 @@ NO_CHANGE = -1
 _MOST_VALUES = 1 << 21
 
 _Mask = NDArray[np.bool_]
+
+
+class Landscape(NamedTuple):
+    """A model, prepared for the moves that may be made in it."""
+
+    forest: Forest
+    decision: Decision
+    moves: Moves
+    curves: Curves
+
+    @classmethod
+    def of(cls, forest: Forest, grid: Grid, decision: Decision, moves: Moves) -> Landscape:
+        slots = [column.bins for column in moves.columns]
+        return cls(forest, decision, moves, Curves.of(forest, grid, slots, None))
 
 
 class _Places(NamedTuple):
@@ -52,15 +67,16 @@ class _Places(NamedTuple):
 
 
 def counterfactuals(
-    moves: Moves, forest: Forest, decision: Decision, cells: Bins, arrays: Mapping[str, pa.Array],
-    *, to_flag: bool = False,
+    landscape: Landscape, cells: Bins, arrays: Mapping[str, pa.Array], *, to_flag: bool = False
 ) -> Ints:
     """Per row of `cells`, `MOST_CHANGES` slots to move to, of which most are `NO_CHANGE`."""
-    search = _Search(moves, forest, decision, cells, _places(moves, cells, arrays), to_flag)
+    search = _Search(landscape, cells, _places(landscape.moves, cells, arrays), to_flag)
     chosen = np.full((len(cells), MOST_CHANGES), NO_CHANGE)
     is_done, totals = search.scored(np.arange(len(cells)), chosen)
     rows, totals = np.flatnonzero(~is_done), totals[~is_done]
     for change in range(MOST_CHANGES):
+        if not len(rows):
+            break
         chosen[rows, change] = search.next_change(rows, chosen[rows], totals)
         rows = rows[chosen[rows, change] != NO_CHANGE]
         is_done[rows], totals = search.scored(rows, chosen[rows])
@@ -68,7 +84,7 @@ def counterfactuals(
     chosen[~is_done] = NO_CHANGE
 
     several = np.flatnonzero(chosen[:, 1] != NO_CHANGE)
-    for change in range(MOST_CHANGES):
+    for change in np.flatnonzero((chosen[several] != NO_CHANGE).any(axis=0)):
         rows = several[chosen[several, change] != NO_CHANGE]
         tried = chosen[rows]
         tried[:, change] = NO_CHANGE
@@ -104,13 +120,14 @@ def _places(moves: Moves, cells: Bins, arrays: Mapping[str, pa.Array]) -> _Place
 
 class _Search:
     def __init__(
-        self, moves: Moves, forest: Forest, decision: Decision, cells: Bins, places: _Places, to_flag: bool
+        self, landscape: Landscape, cells: Bins, places: _Places, to_flag: bool
     ) -> None:
-        self._moves, self._forest, self._decision = moves, forest, decision
+        self._forest, self._decision, self._moves, self._curves = landscape
+        forest, decision, moves, _ = landscape
         self._cells, self._places, self._to_flag = cells, places, to_flag
         self._mix = decision.margin(len(forest.base)).weights * (-1 if to_flag else 1)
         fitting = _MOST_VALUES // (len(forest.base) * len(moves.column_of))
-        self._room = room_for_curves(moves.curves, max(min(fitting, ROWS_AT_ONCE, len(cells)), 1))
+        self._room = room_for_curves(self._curves, max(min(fitting, ROWS_AT_ONCE, len(cells)), 1))
 
     def scored(self, rows: Ints, chosen: Ints) -> tuple[_Mask, Any]:
         """Whether the verdict is the one wanted after the `chosen` changes, and the margins."""
@@ -124,7 +141,7 @@ class _Search:
         is_free[row, self._moves.column_of[chosen[row, change]]] = False
         for start in range(0, len(rows), len(self._room)):
             part = slice(start, start + len(self._room))
-            rises = curves(self._moves.curves, cells[part], room=self._room)
+            rises = curves(self._curves, cells[part], room=self._room)
             places = _Places(*(array[rows[part]] for array in self._places))
             found[part] = self._lasting(rises, totals[part], places, is_free[part])
             left = np.flatnonzero(found[part] == NO_CHANGE)

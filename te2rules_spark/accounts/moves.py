@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 
 from te2rules_spark.accounts.profiling import bins_on, model_axes
 from te2rules_spark.kernels.binning import as_float64
-from te2rules_spark.kernels.curves import Curves
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.profile import Profile, Usual
 from te2rules_spark.space.arrays import Floats, Ints
-from te2rules_spark.space.forest import Forest
 from te2rules_spark.space.grid import MISSING_BIN, Grid
 
 _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float32": pa.float32()}
@@ -41,48 +39,28 @@ class Movable(NamedTuple):
     direction: str | None
 
 
-class Moves(NamedTuple):
-    """The slots of all columns, end to end."""
+class Moves:
+    """The slots of all columns that may be changed, end to end."""
 
-    columns: tuple[Movable, ...]
-    curves: Curves
-    starts: Ints
-    typical: Ints
-    column_of: Ints
-    below: Floats
-    up_to: Floats
-    axes: Ints
-    """Per slot, its column's first and last axis."""
-    bins: Ints
-    texts: pa.Array
-
-    @classmethod
-    def of(cls, forest: Forest, grid: Grid, profile: Profile, names: Names) -> Moves | None:
-        """None if no column can be changed."""
+    def __init__(self, grid: Grid, profile: Profile, names: Names) -> None:
         found = (
             _movable(grid, axes, profile[name], names)
             for name, axes in sorted(model_axes(grid).items())
             if name in profile and not names.is_fixed(name)
         )
-        columns = tuple(filter(None, found))
-        if not columns:
-            return None
+        self.columns = columns = tuple(filter(None, found))
         sizes = [len(column.texts) for column in columns]
-        starts = np.cumsum([0, *sizes])
-        ends = [(min(column.bins), max(column.bins)) for column in columns]
-        bins = [np.column_stack([c.bins[axis] for axis in both]) for c, both in zip(columns, ends, strict=True)]
-        return cls(
-            columns,
-            Curves.of(forest, grid, [column.bins for column in columns], None),
-            starts,
-            starts[:-1] + [column.typical for column in columns],
-            np.repeat(np.arange(len(columns)), sizes),
-            np.concatenate([column.below for column in columns]),
-            np.concatenate([column.up_to for column in columns]),
-            np.repeat(ends, sizes, axis=0),
-            np.concatenate(bins),
-            pa.array([text for column in columns for text in column.texts], pa.string()),
-        )
+        self.starts = np.cumsum([0, *sizes])
+        self.typical = self.starts[:-1] + [column.typical for column in columns]
+        self.column_of = np.repeat(np.arange(len(columns)), sizes)
+        self.below = np.concatenate([[], *(column.below for column in columns)])
+        self.up_to = np.concatenate([[], *(column.up_to for column in columns)])
+        self.texts = pa.array([text for column in columns for text in column.texts], pa.string())
+        self.axes, self.bins = np.zeros((2, len(self.texts), 2), np.int64)
+        """Per slot, its column's first and last axis, and its bins on them."""
+        for column, start, end in zip(columns, self.starts, self.starts[1:], strict=False):
+            self.axes[start:end] = axes = min(column.bins), max(column.bins)
+            self.bins[start:end] = np.column_stack([column.bins[axis] for axis in axes])
 
 
 def _movable(grid: Grid, axes: list[int], usual: Usual, names: Names) -> Movable | None:

@@ -1,9 +1,7 @@
 """Score curves: how a row's margins would change if one column alone took each other value.
 
-One walk of a tree gives the curves of all columns, for many rows at once. A row could reach a leaf
-by changing one column if it fails only that column's splits on the way. So each row carries a byte
-down the tree, which says whether it has failed no split, those of one column, or more. Rows of the
-second kind would land in that leaf for those values of the column that the leaf's path allows.
+Each of a row's detours (see `detours`) leads to a leaf where it would land for some values of one
+column. The leaf's value, less that of the row's own leaf, is added to the curve at those values.
 """
 
 from __future__ import annotations
@@ -14,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.bits import ONE, in_range, lowest_bit
+from te2rules_spark.kernels.detours import FIXED, ROWS_AT_ONCE, Walk, walk_each, walk_together
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.kernels.scoring import _child
 from te2rules_spark.kernels.terms import mixed_values
@@ -25,11 +23,9 @@ from te2rules_spark.space.grid import MISSING_BIN, Grid
 # The fields of a node's side: the slots of its parent's column that reach the node. They are those
 # from FIRST to END and from MISSING to MISSING_END. If the column is not one axis of numbers,
 # FIRST to END are all its slots, and each is tried on the splits that EARLIER leads back through.
-_COLUMN, _FIRST, _END, _MISSING, _MISSING_END, _EARLIER, _IS_TRIED = range(7)
-_FIXED = 2**32 - 1
-ROWS_AT_ONCE = 128
-# A row's byte is 0 on its own path, and then the first level of the one column that it has failed.
-_LOST = np.uint8(255)
+_FIRST, _END, _MISSING, _MISSING_END, _EARLIER, _IS_TRIED = range(6)
+_FEW_ROWS = 12
+"""Up to so many rows are quicker walked one by one."""
 
 
 class Curves(NamedTuple):
@@ -47,6 +43,8 @@ class Curves(NamedTuple):
     """In whole `unit`s, so that what is added and taken away again leaves exactly nothing."""
     unit: float
     outputs: int
+    led_by: NDArray[np.uint32]
+    """Per node, the column of its parent's split."""
     sides: NDArray[np.uint32]
     bins: Ints
     """Per slot, its bin on its column's axis of numbers, then on its axis of categories."""
@@ -74,13 +72,15 @@ class Curves(NamedTuple):
         unit = 2.0 ** (np.frexp(np.abs(values).max() * len(forest.roots))[1] - 44)
 
         starts = np.cumsum([0, *(len(next(iter(slots.values()))) for slots in columns)])
-        column_of = np.full(max(len(grid.axes), 1), _FIXED, np.uint32)
+        column_of = np.full(max(len(grid.axes), 1), FIXED, np.uint32)
         bins = np.zeros((starts[-1], 2), np.int64)
         for column, slots in enumerate(columns):
             for axis, its_bins in slots.items():
                 column_of[axis] = column
                 bins[starts[column] : starts[column + 1], int(grid.is_categorical[axis])] = its_bins
         is_tried = np.array([grid.is_categorical[list(slots)].any() for slots in columns], np.bool_)
+        led_by = column_of[forest.nodes[forest.parents, AXIS]]
+        led_by[forest.roots] = FIXED
         return cls(
             forest.nodes,
             forest.tables,
@@ -91,7 +91,8 @@ class Curves(NamedTuple):
             np.rint(values / unit).astype(np.int64),
             float(unit),
             len(forest.base) if mix is None else 1,
-            _sides(forest, column_of, starts, bins[:, 0], is_tried),
+            led_by,
+            _sides(forest, led_by, starts, bins[:, 0], is_tried),
             bins,
         )
 
@@ -107,18 +108,11 @@ def curves(
     rows = 1 if summed else len(cells)
     steps = room_for_curves(prepared, rows) if room is None else room[:rows]
     steps[:] = 0
-    columns = np.zeros((cells.shape[1], ROWS_AT_ONCE), cells.dtype)
-    path = np.zeros((4, prepared.depth + 256), np.uint32)
-    states = np.zeros((2 * prepared.depth + 2, ROWS_AT_ONCE), np.uint8)
-    found = np.empty((ROWS_AT_ONCE * prepared.leaves, 3), np.uint32)
-    own = np.empty(2 * ROWS_AT_ONCE, np.uint32)
+    walk = Walk.of(prepared.depth, prepared.leaves, cells)
     for start in range(0, len(cells), ROWS_AT_ONCE):
         part = cells[start : start + ROWS_AT_ONCE]
-        columns[:, : len(part)] = part.T
-        states[0] = np.where(np.arange(ROWS_AT_ONCE) < len(part), 0, _LOST)
-        _add_steps(
-            prepared, columns, path, states, found, own, steps[0 if summed else start :], not summed
-        )
+        walk.columns[:, : len(part)] = part.T
+        _add_steps(prepared, walk, len(part), steps[0 if summed else start :], not summed)
     result = steps.view(np.float64)
     _add_up(steps.reshape(-1, steps.shape[2]), prepared.unit, result.reshape(-1, steps.shape[2]))
     return result[:, :, :-1]
@@ -129,12 +123,11 @@ def room_for_curves(prepared: Curves, rows: int) -> Ints:
 
 
 def _sides(
-    forest: Forest, column_of: Any, starts: Ints, bins: Ints, is_tried: NDArray[np.bool_]
+    forest: Forest, column: Any, starts: Ints, bins: Ints, is_tried: NDArray[np.bool_]
 ) -> NDArray[np.uint32]:
     nodes, parents = forest.nodes, forest.parents
-    sides = np.zeros((len(nodes), 7), np.uint32)
-    sides[:, _COLUMN] = column = np.where(parents < 0, _FIXED, column_of[nodes[parents, AXIS]])
-    free = np.flatnonzero(column != _FIXED)
+    sides = np.zeros((len(nodes), 6), np.uint32)
+    free = np.flatnonzero(column != FIXED)
 
     # Node 0 is a root, so it can stand for "no earlier split on this column".
     earlier, seeking, above = np.zeros(len(nodes), np.int64), free, parents[free]
@@ -174,20 +167,15 @@ def _sides(
 
 
 @kernel
-def _add_steps(
-    prepared: Curves,
-    columns: Bins,
-    path: Any,
-    states: Any,
-    found: Any,
-    own: Any,
-    steps: Ints,
-    is_apart: bool,
-) -> None:
+def _add_steps(prepared: Curves, walk: Walk, rows: int, steps: Ints, is_apart: bool) -> None:
     """Add to `steps` how much each curve rises from the slot before."""
-    sides, values = prepared.sides, prepared.values
+    nodes, sides, values, found, own = prepared.nodes, prepared.sides, prepared.values, walk.found, walk.own
     for tree in range(len(prepared.trees)):
-        count = _find_leaves(prepared, prepared.trees[tree, 0], columns, path, states, found, own)
+        root = prepared.trees[tree, 0]
+        if rows <= _FEW_ROWS:
+            count = walk_each(nodes, prepared.tables, prepared.led_by, root, rows, walk)
+        else:
+            count = walk_together(nodes, prepared.tables, prepared.led_by, root, rows, walk)
         for part in range(values.shape[1]):
             output = np.uint64(prepared.trees[tree, 1] + part)
             for place in range(count):
@@ -212,76 +200,6 @@ def _add_up(steps: Ints, unit: float, result: Floats) -> None:
         for slot in range(steps.shape[1]):
             level += steps[curve, slot]
             result[curve, slot] = level * unit
-
-
-@helper
-def _find_leaves(
-    prepared: Curves, root: int, columns: Bins, path: Any, states: Any, found: Any, own: Any
-) -> int:
-    """Fill `own` with each row's leaf, and `found` with (leaf, fork, row) for all that it can reach.
-
-    The fork is the last node on the way that a split on the failed column leads to.
-    """
-    nodes, sides = prepared.nodes, prepared.sides
-    at, visits, names, forks = path[0], path[1], path[2], path[3]
-    level, count, at[0], visits[0] = 0, 0, root, 0
-    while level >= 0:
-        node, side = at[level], visits[level]
-        here = np.uint64(2 * level + visits[level - 1] - 2 if level else 0)
-        visits[level] += 1
-        if side == 0:
-            first = in_range(states, here, 0, 0, _LOST - 1)
-            second = in_range(states, here, 1, 0, _LOST - 1)
-            if not first | second:
-                level -= 1
-                continue
-            if nodes[node, LEFT] == node:
-                for above in range(level):
-                    forks[names[above]] = at[above + 1]
-                for half in range(2):
-                    rows = second if half else first
-                    while rows:
-                        row = np.uint64(64 * half + lowest_bit(rows))
-                        rows &= rows - ONE
-                        name, place = states[here, row], np.uint64(count)
-                        found[place, 0], found[place, 1], found[place, 2] = node, forks[name], row
-                        own[row + np.uint64(ROWS_AT_ONCE * (name > 0))] = node
-                        count += name > 0
-                level -= 1
-                continue
-            column = sides[nodes[node, LEFT], _COLUMN]
-            name = np.uint8(_LOST if column == _FIXED or level >= _LOST else level + 1)
-            for above in range(level):
-                name = np.uint8(names[above]) if sides[at[above + 1], _COLUMN] == column else name
-            names[level] = name
-            _split(prepared, node, name, columns, states, here, np.uint64(2 * level + 1))
-        if side == 2:
-            level -= 1
-        else:
-            level += 1
-            at[level], visits[level] = nodes[node, LEFT + side], 0
-    return count
-
-
-@helper
-def _split(
-    prepared: Curves, node: Any, name: Any, columns: Bins, states: Any, here: Any, left: Any
-) -> None:
-    nodes, right = prepared.nodes, left + ONE
-    bins, table = columns[nodes[node, AXIS]], np.uint64(nodes[node, TABLE])
-    low, high = bins.dtype.type(nodes[node, LOW]), bins.dtype.type(nodes[node, HIGH])
-    state, lefts, rights = states[here], states[left], states[right]
-    if table:
-        for row in range(ROWS_AT_ONCE):
-            lefts[row] = prepared.tables[table + bins[row]]
-    else:
-        for row in range(ROWS_AT_ONCE):
-            lefts[row] = (low <= bins[row]) & (bins[row] <= high)
-    for row in range(ROWS_AT_ONCE):
-        passed, goes_left = state[row], lefts[row] != 0
-        failed = name if (passed == 0) | (passed == name) else _LOST
-        lefts[row] = passed if goes_left else failed
-        rights[row] = failed if goes_left else passed
 
 
 @helper

@@ -25,12 +25,15 @@ def rescored(forest, row, slots):
 def test_curves_equal_scoring_every_bin(kind):
     case = build(kind)
     reading, columns = binned(case.model, case.table, **case.settings)
-    forest, grid, cells = reading.forest, reading.grid, columns[:, :12].T
+    forest, grid, cells = reading.forest, reading.grid, columns[:, :20].T
     slots = [{n: np.arange(axis.bins)} for n, axis in enumerate(grid.axes)]
     truth = np.array([rescored(forest, row, slots) for row in cells])
     np.testing.assert_allclose(
         curves(Curves.of(forest, grid, slots, None), cells), truth, atol=1e-5
     )
+
+    # A few rows are walked one by one.
+    np.testing.assert_allclose(curves(Curves.of(forest, grid, slots, None), cells[:3]), truth[:3], atol=1e-5)
 
     mix = reading.decision.margin(len(forest.base)).weights
     summed = curves(Curves.on_bins(forest, grid, mix), cells, summed=True)
@@ -40,7 +43,7 @@ def test_curves_equal_scoring_every_bin(kind):
 def test_a_column_may_have_few_slots_or_two_axes_or_be_left_out():
     case = build("lightgbm categories")
     reading, columns = binned(case.model, case.table)
-    forest, grid, cells = reading.forest, reading.grid, columns[:, :12].T
+    forest, grid, cells = reading.forest, reading.grid, columns[:, :20].T
     first, second, *_ = np.flatnonzero(~grid.is_categorical).tolist()
     category = int(np.flatnonzero(grid.is_categorical)[0])
     slots = [
