@@ -119,9 +119,7 @@ def _places(moves: Moves, cells: Bins, arrays: Mapping[str, pa.Array]) -> _Place
 
 
 class _Search:
-    def __init__(
-        self, landscape: Landscape, cells: Bins, places: _Places, to_flag: bool
-    ) -> None:
+    def __init__(self, landscape: Landscape, cells: Bins, places: _Places, to_flag: bool) -> None:
         self._forest, self._decision, self._moves, self._curves = landscape
         forest, decision, moves, _ = landscape
         self._cells, self._places, self._to_flag = cells, places, to_flag
@@ -147,7 +145,9 @@ class _Search:
             left = np.flatnonzero(found[part] == NO_CHANGE)
             if len(left):
                 places = _Places(*(array[left] for array in places))
-                found[start + left] = self._any(rises[left], totals[start + left], places, is_free[start + left])
+                found[start + left] = self._any(
+                    rises[left], totals[start + left], places, is_free[start + left]
+                )
         return found
 
     def _changed(self, rows: Ints, chosen: Ints) -> Bins:
@@ -169,7 +169,9 @@ class _Search:
         turns = self._judged(rises, totals, row, typical[column])[0]
         row, column = row[turns], column[turns]
         first, is_down = typical[column], is_down[row, column]
-        counts = np.where(is_down, places.lower[row, column] - first, first + 1 - places.higher[row, column])
+        counts = np.where(
+            is_down, places.lower[row, column] - first, first + 1 - places.higher[row, column]
+        )
         counts[np.isnan(places.below[row, column])] = 1
         run, slot, starts = _runs(first, counts, is_down)
         holds = _unbroken(self._judged(rises, totals, row[run], slot)[0], run, starts)
@@ -200,7 +202,9 @@ class _Search:
         way = np.sign(self._mix[0])
         lowest = np.minimum.reduceat(way * rises[:, 0], self._moves.starts[:-1], axis=1)
         best = (totals + way * lowest).astype(totals.dtype)
-        turns = self._decision.apply(best.reshape(-1, 1)).flagged.reshape(best.shape) == self._to_flag
+        turns = (
+            self._decision.apply(best.reshape(-1, 1)).flagged.reshape(best.shape) == self._to_flag
+        )
         # A column with a direction may be barred from its lowest point, so it sets no standard.
         has_direction = np.array([bool(movable.direction) for movable in self._moves.columns])
         standard = np.where(is_free & ~has_direction, lowest, 0).min(axis=1, keepdims=True)
@@ -214,10 +218,14 @@ class _Search:
         moves, column = self._moves, self._moves.column_of[slot]
         below, up_to = moves.below[slot], moves.up_to[slot]
         is_down = slot < places.lower[row, column]
-        passed = np.where(is_down, places.up_to[row, column] - up_to, below - places.below[row, column])
+        passed = np.where(
+            is_down, places.up_to[row, column] - up_to, below - places.below[row, column]
+        )
         undirected = 1 - (up_to - below) + np.abs(slot - moves.typical[column]) * 1e-9
         # Shares are rounded, so of two that seem equally far, the nearer slot is taken.
-        return np.where(np.isnan(passed), undirected, passed + np.abs(slot - places.lower[row, column]) * 1e-9)
+        return np.where(
+            np.isnan(passed), undirected, passed + np.abs(slot - places.lower[row, column]) * 1e-9
+        )
 
 
 def _runs(firsts: Ints, counts: Ints, rises: _Mask) -> tuple[Ints, Ints, Ints]:

@@ -9,7 +9,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from te2rules_spark.accounts.counterfactuals import MOST_CHANGES, NO_CHANGE, Landscape, counterfactuals
+from te2rules_spark.accounts.counterfactuals import (
+    MOST_CHANGES,
+    NO_CHANGE,
+    Landscape,
+    counterfactuals,
+)
 from te2rules_spark.accounts.moves import Moves
 from te2rules_spark.accounts.profiling import model_axes
 from te2rules_spark.data.reading import Reading
@@ -84,7 +89,9 @@ class Examiner:
         self.features = list(axes)
         self.axes = np.array([own[0] for own in axes.values()], np.int64)
         places = {name: place for place, name in enumerate(axes)}
-        self.feature_of = np.array([places.get(a.column.name, -1) for a in self.grid.axes], np.int64)
+        self.feature_of = np.array(
+            [places.get(a.column.name, -1) for a in self.grid.axes], np.int64
+        )
         """Per axis, its column's place in `features`. -1 if only rules read it."""
         self.gives_all = drivers == "all"
         self.most_drivers = len(axes) if drivers == "all" else min(drivers, len(axes))
@@ -143,7 +150,9 @@ class Examiner:
     def changes(self, accounts: Accounts, changes: Ints) -> pa.Array:
         rows, places = np.nonzero(changes != NO_CHANGE)
         slots = changes[rows, places]
-        return accounts.entries(CHANGE, rows, self.moves.axes[slots, 0], self.moves.texts.take(slots))
+        return accounts.entries(
+            CHANGE, rows, self.moves.axes[slots, 0], self.moves.texts.take(slots)
+        )
 
     def order_of(self, found: Floats, rows: Ints, axes: Ints) -> Sequence[int] | Ints:
         """How to order conditions, given row by row, so that the largest contribution leads."""

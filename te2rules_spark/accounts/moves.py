@@ -69,7 +69,9 @@ def _movable(grid: Grid, axes: list[int], usual: Usual, names: Names) -> Movable
         return None
     if is_ordered:
         values: list[Any] = _as_shown(usual, column, names)
-        below, up_to = usual.shares_around(np.array(values, float)) if values else (np.empty(0),) * 2
+        below, up_to = (
+            usual.shares_around(np.array(values, float)) if values else (np.empty(0),) * 2
+        )
     else:
         shares = dict(zip(map(column.value_of, usual.values), usual.shares, strict=True))
         values = [value for value in shares if value is not None]

@@ -141,7 +141,9 @@ def profile_of_model(grid: Grid) -> dict[str, Usual]:
         if axis.categories is None:
             numbers = _between(axis)
             below = np.arange(len(numbers)) / max(len(numbers), 1)
-            profile[name] = Usual(numbers, (1 / len(below),) * len(below) if numbers else (), tuple(below))
+            profile[name] = Usual(
+                numbers, (1 / len(below),) * len(below) if numbers else (), tuple(below)
+            )
         # A column of very many categories may hold those of single accounts.
         elif 0 < len(axis.bin_of) <= _MOST_CATEGORIES // 2:
             categories = tuple(value for value in axis.bin_of if value is not None)
@@ -159,7 +161,11 @@ def _between(axis: Axis) -> tuple[float, ...]:
     is_integral = axis.column.kind == "integer" or np.allclose(2 * edges, np.rint(2 * edges))
     gaps = np.diff(edges) if len(edges) > 1 else np.abs(edges) / 2
     low, high = np.maximum(gaps[[0, -1]], 1 if is_integral else 1e-9)
-    ends = [max(edges[0] - low, -1e-30) if edges[0] > 0 else edges[0] - low, *edges, edges[-1] + high]
+    ends = [
+        max(edges[0] - low, -1e-30) if edges[0] > 0 else edges[0] - low,
+        *edges,
+        edges[-1] + high,
+    ]
     numbers = {_roundest(float(above), float(at_most)) for above, at_most in pairwise(ends)}
     return tuple(sorted(n for n in numbers if n.is_integer() or not is_integral))
 

@@ -169,7 +169,13 @@ def _sides(
 @kernel
 def _add_steps(prepared: Curves, walk: Walk, rows: int, steps: Ints, is_apart: bool) -> None:
     """Add to `steps` how much each curve rises from the slot before."""
-    nodes, sides, values, found, own = prepared.nodes, prepared.sides, prepared.values, walk.found, walk.own
+    nodes, sides, values, found, own = (
+        prepared.nodes,
+        prepared.sides,
+        prepared.values,
+        walk.found,
+        walk.own,
+    )
     for tree in range(len(prepared.trees)):
         root = prepared.trees[tree, 0]
         if rows <= _FEW_ROWS:

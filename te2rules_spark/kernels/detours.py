@@ -24,8 +24,8 @@ ROWS_AT_ONCE = 128
 
 _Places = NDArray[np.uint32]
 _Tables = NDArray[np.bool_]
-# A row's state is 0 on its own path. It is then the name of the one column that it has failed, which
-# is 1 more than the level of the path's first split on it. After that the row is lost.
+# A row's state is 0 on its own path. It is then the name of the one column that it has failed,
+# which is 1 more than the level of the path's first split on it. After that the row is lost.
 _LOST = np.uint8(255)
 
 
@@ -62,7 +62,10 @@ def walk_each(
         while True:
             while nodes[node, LEFT] != node:
                 child = _child(nodes, tables, node, walk.columns[nodes[node, AXIS], row])
-                other, is_free = nodes[node, LEFT] ^ nodes[node, RIGHT] ^ child, led_by[child] == led_by[fork]
+                other, is_free = (
+                    nodes[node, LEFT] ^ nodes[node, RIGHT] ^ child,
+                    led_by[child] == led_by[fork],
+                )
                 found[np.uint64(count), 1] = other
                 count += (led_by[child] != FIXED) & (is_free | (fork == 0))
                 node, fork = child, child if is_free & (fork > 0) else fork
@@ -128,7 +131,14 @@ def walk_together(
 
 @helper
 def _split(
-    nodes: _Places, tables: _Tables, node: Any, name: Any, columns: Bins, states: Any, here: Any, left: Any
+    nodes: _Places,
+    tables: _Tables,
+    node: Any,
+    name: Any,
+    columns: Bins,
+    states: Any,
+    here: Any,
+    left: Any,
 ) -> None:
     """From the states at a split, find those at its children."""
     bins, table = columns[nodes[node, AXIS]], np.uint64(nodes[node, TABLE])

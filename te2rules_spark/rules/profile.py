@@ -32,7 +32,9 @@ class Usual:
         leeway = np.minimum(np.abs(values) * 2e-7 + 1e-300, np.minimum(gaps[:-1], gaps[1:]) / 8)
         knots = (values[:, None] + leeway[:, None] * [-2, -1, 1, 2]).ravel()
         # As the parts of complex numbers, both shares are found by one search.
-        at_knots = np.column_stack([below, below + 1j * np.array(self.shares), up_to])[:, [0, 1, 1, 2]]
+        at_knots = np.column_stack([below, below + 1j * np.array(self.shares), up_to])[
+            :, [0, 1, 1, 2]
+        ]
         found = np.interp(numbers, knots, at_knots.ravel(), below[0] / 2, (up_to[-1] + 1) / 2)
         return found.real, found.real + found.imag
 

@@ -33,7 +33,9 @@ def test_curves_equal_scoring_every_bin(kind):
     )
 
     # A few rows are walked one by one.
-    np.testing.assert_allclose(curves(Curves.of(forest, grid, slots, None), cells[:3]), truth[:3], atol=1e-5)
+    np.testing.assert_allclose(
+        curves(Curves.of(forest, grid, slots, None), cells[:3]), truth[:3], atol=1e-5
+    )
 
     mix = reading.decision.margin(len(forest.base)).weights
     summed = curves(Curves.on_bins(forest, grid, mix), cells, summed=True)
