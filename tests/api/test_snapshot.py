@@ -137,6 +137,19 @@ def test_explain_keeps_the_rows_that_it_counted(spark, overwrite):
         )
 
 
+@pytest.mark.parametrize("scratch", [None, "default"])
+def test_explain_holds_its_rows_without_checkpoints_too(upload, monkeypatch, scratch):
+    model, table, flagged = demo_case(rows=2_000)
+    data, at_exit = upload(table), []
+    monkeypatch.setattr(type(data), "localCheckpoint", None, raising=False)
+    monkeypatch.setattr("te2rules_spark.engines.spark._release_at_exit", at_exit.append)
+    explanations = demo_rules(None).explain(model, data, "account_id", scratch=scratch)
+    assert {row.account_id for row in explanations.collect()} == set(table.account_id[flagged])
+    assert len(at_exit) == bool(scratch)
+    for release in at_exit:
+        release()
+
+
 def test_explaining_never_gives_other_rows_than_it_counted(overwrite):
     model, table, _ = demo_case(rows=2_000)
     with demo_rules(None).explaining(model, overwrite(table), "account_id") as run:
