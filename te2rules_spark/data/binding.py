@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from te2rules_spark.data.table_columns import TableColumns
 from te2rules_spark.engines.engine import Frame
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.ensemble import Ensemble, Feature
@@ -18,6 +19,7 @@ from te2rules_spark.rules.rule import Category
 if TYPE_CHECKING:
     from te2rules_spark.settings import Settings
 
+_MOST_NOTED = 40
 _KINDS: Sequence[tuple[Kind, str]] = (
     ("boolean", "is_boolean"),
     ("integer", "is_integer"),
@@ -33,16 +35,55 @@ _KINDS: Sequence[tuple[Kind, str]] = (
 def name_features(
     ensemble: Ensemble, frame: Frame, settings: Settings, others: Sequence[Frame] = ()
 ) -> Ensemble:
-    """The ensemble with each feature named as in the table, and its categories named too."""
-    features = _with_column_names(ensemble, frame, settings)
+    """The ensemble with each feature named as in the table, and its categories named too.
+
+    `others` are further tables that will be read the same way, such as a holdout.
+    """
     categories = settings.categories or {}
+    first, features = ensemble, _with_column_names(ensemble, frame, settings)
+    columns = TableColumns(first.features, features, [frame, *others], categories)
+    if again := first.settled and first.settled(columns.get):
+        again = again.with_missing(first.missing)
+        features = [
+            replace(now, name=named.name, element_of=named.element_of)
+            for now, named in zip(again.features, features, strict=True)
+        ]
+        ensemble = replace(first, trees=again.trees, predictor=again.predictor, settled=None)
     is_categorical = {str(f.name) for f in features if f.categories is not None}
     if strays := sorted(set(categories) - is_categorical):
         known = _listed(sorted(is_categorical)) or "none"
         raise InputError(
             f"categories names {_listed(strays)}, but the model's categorical inputs are: {known}."
         )
-    return replace(ensemble, features=tuple(_with_category_names(f, categories) for f in features))
+    features = [_with_category_names(feature, categories) for feature in features]
+    if ensemble.library.startswith("XGBoost"):
+        features = list(map(_with_only_its_codes, features))
+    is_unnamed = any(feature.name is None for feature in first.features)
+    is_fed_in_order = is_unnamed and settings.feature_cols is None and not features[0].element_of
+    return replace(
+        ensemble,
+        features=tuple(features),
+        notes=(*ensemble.notes, *([_order_note(features)] if is_fed_in_order else [])),
+        is_fed_in_order=is_fed_in_order,
+        first_reading=first,
+    )
+
+
+def _order_note(features: Sequence[Feature]) -> str:
+    fed = [f"{position}: {feature.name}" for position, feature in enumerate(features[:_MOST_NOTED])]
+    return (
+        "The model does not name its inputs, so it took the table's columns in order "
+        f"({', '.join(fed)}{', and so on' * (len(features) > _MOST_NOTED)}). "
+        "If it was trained in another order, set feature_cols."
+    )
+
+
+def _with_only_its_codes(feature: Feature) -> Feature:
+    """Before 3.1, XGBoost forgets that code 0 stood for the category 1. A stray value shows it."""
+    if not feature.codes_only:
+        return feature
+    codes = feature.categories if len(feature.categories or ()) > 1 else (0, 1)
+    return replace(feature, categories=codes, accepts_unseen=False)
 
 
 def source_of(feature: Feature) -> str:
@@ -121,12 +162,15 @@ def _with_category_names(feature: Feature, categories: Mapping[str, Sequence[Cat
     names = categories.get(str(feature.name))
     if names is None or not feature.codes_only:
         return feature
-    codes = max(len(names), len(feature.categories or ()))
+    own = [int(code) for code in feature.categories or ()]
+    codes = max(len(names), own[-1] + 1)
     if len(set(names)) < codes:
         raise InputError(
             f"categories[{feature.name!r}] must name each of the model's codes once, in order: "
             f"it has {len(set(names))} different names for {codes} codes."
         )
+    if len(own) <= own[-1]:  # The model holds only the few codes that it met.
+        names = [names[code] for code in own]
     return replace(feature, categories=tuple(names), codes_only=False)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,6 +18,8 @@ from te2rules_spark.space.arrays import Bins, Floats
 from te2rules_spark.space.grid import MISSING_BIN, Axis, Grid
 
 _EXACT_INTEGERS = 2**53
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
 _CATEGORY_TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float32": pa.float32()}
 
 
@@ -78,6 +81,14 @@ def _bin_numbers(axis: Axis, values: pa.Array, bins: Bins) -> None:
         exact = 1 + np.searchsorted(edges, values.fill_null(0).to_numpy())
         bins[:] = np.where(bins == MISSING_BIN, MISSING_BIN, exact)
     _blank_sentinels(axis.column, numbers, bins)
+    if axis.feature and (domain := axis.feature.domain):
+        beyond = numbers[((numbers <= domain[0]) | (numbers > domain[1])) & (bins != MISSING_BIN)]
+        if len(beyond):
+            raise InputError(
+                f"Column {axis.column.name!r} holds {beyond[0]:g}, of which the pipeline's steps "
+                "make no number. Leave those rows out, or pass the model without its steps and "
+                "the table as they transform it."
+            )
 
 
 @kernel
@@ -118,12 +129,23 @@ def _bin_categories(axis: Axis, values: pa.Array, bins: Bins) -> None:
     if axis.feature and not axis.feature.accepts_unseen:
         unseen = np.flatnonzero(bins > len(axis.feature.categories or ()))
         if len(unseen):
-            raise InputError(
-                f"Column {axis.column.name!r} holds {values[unseen[0]].as_py()!r}, a category "
-                "that the model was not trained on and does not score. Map it to a known "
-                "category or to null, or leave those rows out. If the model is new and stores "
-                "no names, set categories."
-            )
+            raise _unseen(axis, values[unseen[0]].as_py())
+
+
+def _unseen(axis: Axis, value: object) -> InputError:
+    name, shown = axis.column.name, _SHORT.repr(value)
+    if axis.feature and axis.feature.codes_only:
+        return InputError(
+            f"Column {name!r} holds {shown}, but the model stores only the codes 0 to "
+            f"{(axis.feature.categories or [0])[-1]} for it, so these may be names and not codes. "
+            f"Set categories={{{name!r}: [...]}} to its categories in the order of training, "
+            "which for true codes is 0, 1, 2 and so on."
+        )
+    return InputError(
+        f"Column {name!r} holds {shown}, a category that the model was not trained on and does "
+        "not score. Map it to a known category or to null, or leave those rows out. If the model "
+        "is new and stores no names, set categories."
+    )
 
 
 def _blank_sentinels(column: Column, numbers: Floats, bins: Bins) -> None:

@@ -15,6 +15,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Link, Output
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 from te2rules_spark.readers.trees import summed_up
 
@@ -34,7 +35,7 @@ _REGRESSOR_LINKS: dict[str, Link] = {
 }
 
 
-def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble:
+def read_fitted(model: Any, rounds: Rounds, questions: Questions) -> Ensemble:
     if not model.is_fitted():
         raise InputError(f"This {type(model).__name__} is not fitted. Call its fit first.")
     # Asked first, because the export of such a model fails without its training data.
@@ -47,7 +48,7 @@ def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble:
         file = Path(folder, "model.json")
         model.save_model(str(file), format="json")
         return read_document(
-            json.loads(file.read_bytes()), rounds_option(model, rounds)["ntree_end"]
+            json.loads(file.read_bytes()), rounds_option(model, rounds)["ntree_end"], questions
         )
 
 
@@ -59,7 +60,7 @@ def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
     }
 
 
-def read_document(document: Json, rounds: Rounds = None) -> Ensemble:
+def read_document(document: Json, rounds: Rounds, questions: Questions) -> Ensemble:
     info = document["features_info"]
     _refuse_other_features(
         **{kind: info.get(f"{kind}_features") for kind in ("categorical", "text", "embedding")}

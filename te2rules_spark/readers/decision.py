@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.blend import Member, averaged, mean_margin
 from te2rules_spark.rules.rule import Category
 
 Floats = NDArray[np.floating[Any]]
 ValueLink = Literal["identity", "exp", "softplus", "signed_square"]
-ProbabilityLink = Literal["probability", "logistic", "softmax", "shares", "step", "isolation"]
+ProbabilityLink = Literal[
+    "probability", "logistic", "softmax", "shares", "step", "isolation", "blend"
+]
 Link = ValueLink | ProbabilityLink
 
 _LEAST_PROBABILITY = 1e-12
@@ -44,6 +47,16 @@ class Margin(NamedTuple):
     name: str
 
 
+class Cut(NamedTuple):
+    """A wrapper's own rule: the class in `column` wins where its response is at least `at`."""
+
+    column: int
+    at: Any
+    """In the wrapper's own type, which decides how NumPy compares it with float32."""
+    on_margins: bool
+    """The response is `decision_function`, and not the probability."""
+
+
 @dataclass(frozen=True)
 class Output:
     """A model's scores are `link(margins * scale / divisor)`."""
@@ -63,6 +76,11 @@ class Output:
     """Spark ML's `thresholds`: the class with the highest probability over threshold wins."""
     votes: int = 1
     """What the margins add up to, under the link "shares"."""
+    members: tuple[Member, ...] = ()
+    """Under the link "blend", the models whose scores are averaged."""
+    cut: Cut | None = None
+    skips_rows: bool = False
+    """The last margin is above 0 in the rows that the model leaves out, and so never flags."""
 
     @property
     def is_probability(self) -> bool:
@@ -97,12 +115,16 @@ class Output:
         labels = [(isinstance(label, str), label) for label in self.classes or ()]
         numbers = (self.scale, self.divisor, self.cutoff, *(self.class_thresholds or ()))
         order = sorted(range(len(labels)), key=labels.__getitem__)
-        return self.link, order, [float(number) + 0.0 for number in numbers]
+        cut = self.cut and (self.cut.column, float(self.cut.at), self.cut.on_margins)
+        members = [member.meaning() for member in self.members]
+        return self.link, order, [float(number) + 0.0 for number in numbers], cut, members
 
     def margin(self, column: int, n_margins: int) -> Margin:
+        if self.members:
+            return Margin(*mean_margin(self.members, column, n_margins))
         weights = np.zeros(n_margins)
         size = self.scale / self.divisor / self.votes * (-1 if self.link == "isolation" else 1)
-        if n_margins > 1:
+        if n_margins - self.skips_rows > 1:
             weights[column] = size
         else:
             weights[0] = -size if self.classes and column == 0 else size
@@ -111,6 +133,9 @@ class Output:
 
     def scores(self, margins: Floats) -> Floats:
         """A column per class, or a regressor's one column, in the dtype of `margins`."""
+        if self.members:
+            with np.errstate(over="ignore"):
+                return averaged(self.members, [member.scores(margins) for member in self.members])
         if self.scale != 1 or self.divisor != 1:
             margins = margins * self.scale / self.divisor
         with np.errstate(over="ignore"):
@@ -118,6 +143,11 @@ class Output:
         if self.classes is not None and scores.shape[1] < len(self.classes):
             return np.concatenate([1 - scores, scores], axis=1)
         return scores
+
+    def decision_function(self, margins: Floats) -> Floats:
+        """As scikit-learn's method of that name, with one column for two classes."""
+        parts = [m.output.decision_function(m.own(margins)) for m in self.members]
+        return averaged(self.members, parts) if parts else margins
 
 
 @dataclass(frozen=True)
@@ -136,17 +166,36 @@ class Decision:
 
     def apply(self, margins: Floats) -> Verdicts:
         """Judge `margins`, of shape (rows, margins) and in the dtype of the ensemble's base."""
+        if not self.output.skips_rows:
+            return self._judged(margins)
+        (score, flagged, gap), is_skipped = self._judged(margins[:, :-1]), margins[:, -1] > 0
+        return Verdicts(score, flagged & ~is_skipped, gap)
+
+    def _judged(self, margins: Floats) -> Verdicts:
         scores = self.output.scores(margins)
         score = scores[:, self.column].astype(np.float64)
         if self.threshold is not None:
             return Verdicts(score, score > self.threshold, self._distance(score, self.threshold))
+        if self.output.cut:
+            return Verdicts(score, *self._against_cut(self.output.cut, margins, scores))
         if self.output.class_thresholds is not None:
             scores = scores / np.maximum(self.output.class_thresholds, np.finfo(np.float64).tiny)
             return Verdicts(score, scores.argmax(axis=1) == self.column, self._lead(scores))
-        if margins.shape[1] == 1:
+        if margins.shape[1] == 1 and not self.output.members:
             return Verdicts(score, *self._against_cutoff(margins[:, 0], scores[:, 1]))
         winner = (margins if self.output.predicts_from_margins else scores).argmax(axis=1)
         return Verdicts(score, winner == self.column, self._lead(scores))
+
+    def _against_cut(
+        self, cut: Cut, margins: Floats, scores: Floats
+    ) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        if cut.on_margins:
+            response = self.output.decision_function(margins)[:, 0] * (1 if cut.column else -1)
+            gap = np.abs(response.astype(np.float64) - float(cut.at))
+        else:
+            response = scores[:, cut.column]
+            gap = self._distance(response.astype(np.float64), float(cut.at))
+        return (response >= cut.at) == (cut.column == self.column), gap
 
     def _against_cutoff(
         self, margin: Floats, score: Floats

@@ -1,46 +1,27 @@
-"""Seeing through encoders: splits on encoded slots become splits on the table's own columns."""
+"""Seeing through a pipeline: splits on its slots become splits on the table's own columns."""
 
 from __future__ import annotations
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.cells import PASS_THE_LAST_STEP, Cells, Reader, find_cells
+from te2rules_spark.readers.ensemble import Ensemble, Feature
+from te2rules_spark.readers.questions import Key
+from te2rules_spark.readers.rewriting import Rewriting
+from te2rules_spark.readers.slots import Slot
 from te2rules_spark.rules.rule import Category
-
-
-@dataclass(frozen=True, eq=False)
-class Slot:
-    """One input of the trees, as a function of one raw feature."""
-
-    raw: Feature
-    codes: NDArray[np.float64] | None = None
-    """The code of each category of `raw`, of an unseen one, then of a missing value.
-
-    None if the raw value is passed on as it is.
-    """
-    hot: int | None = None
-    """For a one-hot slot: it holds 1 where the code is this, and 0 elsewhere."""
-    fill: float | None = None
-    """For a value that is passed on: the number that replaces a missing one."""
-    position: int | None = None
-    """Tells apart raw features that have no name."""
-
-    @property
-    def key(self) -> str | int | None:
-        return self.position if self.raw.name is None else self.raw.name
 
 
 def plain_labels(labels: Any, what: str) -> tuple[Category, ...]:
     """A library's categories or classes as Python values that rules and JSON can hold."""
-    plain = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+    plain = tuple(map(_plain, labels))
     for label, given in zip(plain, labels, strict=True):
         if not isinstance(label, Category) or isinstance(given, np.datetime64 | np.timedelta64):
             raise InputError(
@@ -48,6 +29,14 @@ def plain_labels(labels: Any, what: str) -> tuple[Category, ...]:
                 "written in a rule. Convert them to one of those before training."
             )
     return plain
+
+
+def _plain(label: Any) -> Any:
+    if isinstance(label, pd.Interval) and isinstance(label.left, int | float | np.number):
+        # pandas makes the ends floats when a column has missing values, and 30.0 must stay 30.
+        low, high = (repr(float(end)).removesuffix(".0") for end in (label.left, label.right))
+        return f"{'(['[label.closed_left]}{low}, {high}{')]'[label.closed_right]}"
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def onto_raw(ensemble: Ensemble, slots: Sequence[Slot], first: Sequence[Slot] = ()) -> Ensemble:
@@ -60,141 +49,99 @@ def onto_raw(ensemble: Ensemble, slots: Sequence[Slot], first: Sequence[Slot] = 
             f"The pipeline makes {len(slots)} features, but its model takes "
             f"{len(ensemble.features)}. Fit the pipeline as a whole."
         )
+    splits = Rewriting(ensemble)
+    readers = _readers_of_curves(ensemble, slots)
+    cells = find_cells(
+        {
+            key: [Reader(slots[i], ensemble.features[i], splits.bounds_on(i)) for i in indices]
+            for key, indices in readers.items()
+        }
+    )
+    curved = {i: (key, n) for key, indices in readers.items() for n, i in enumerate(indices)}
     # A column that is read as a number and also as categories is two features of one name.
     keys = []
-    merged: dict[tuple[Any, bool], Feature] = {}
-    for slot, inner in zip(slots, ensemble.features, strict=True):
-        feature = _as_the_model_reads(slot, inner)
+    merged: dict[tuple[Key, bool], Feature] = {}
+    for index, (slot, inner) in enumerate(zip(slots, ensemble.features, strict=True)):
+        feature = cells[slot.key].raw if index in curved else _as_the_model_reads(slot, inner)
         keys.append(key := (slot.key, feature.name is not None and feature.categories is not None))
         merged[key] = _merged(merged[key], feature) if key in merged else feature
     leading = {(slot.key, (slot.key, True) in merged): slot.raw for slot in first}
     features = leading | merged
     place = {key: index for index, key in enumerate(features)}
-    raw_index = np.array([place[key] for key in keys], dtype=np.int32)
-    trees = _rewritten(ensemble, slots, [features[key] for key in keys], raw_index)
-    return replace(ensemble, features=tuple(features.values()), trees=trees)
+    for index, (slot, key) in enumerate(zip(slots, keys, strict=True)):
+        if index in curved:
+            column: Cells = cells[slot.key]
+            splits.onto_cells(index, place[key], column.ends, column.values[curved[index][1]])
+        else:
+            splits.onto_feature(index, place[key], slot, features[key])
+    return replace(ensemble, features=tuple(features.values()), trees=splits.trees())
+
+
+def _readers_of_curves(ensemble: Ensemble, slots: Sequence[Slot]) -> dict[Key, list[int]]:
+    """Per raw number that some step changes, all the inputs that it feeds."""
+    numbers, changed = defaultdict(list), set()
+    for index, (slot, inner) in enumerate(zip(slots, ensemble.features, strict=True)):
+        if slot.curve or (slot.codes is None and inner.categories is None):
+            numbers[slot.key].append(index)
+            if slot.curve or _has_two_kinds_of_missing(slot, inner):
+                changed.add(slot.key)
+    for key, indices in numbers.items():
+        if len({ensemble.features[index].sentinel for index in indices}) > 1:
+            changed.add(key)
+    return {key: indices for key, indices in numbers.items() if key in changed}
+
+
+def _has_two_kinds_of_missing(slot: Slot, inner: Feature) -> bool:
+    if not inner.sentinel:
+        return False
+    is_filled_apart = (
+        slot.fill is not None and not inner.sentinel[0] < slot.fill <= inner.sentinel[1]
+    )
+    return is_filled_apart or slot.raw.sentinel is not None
 
 
 def _as_the_model_reads(slot: Slot, inner: Feature) -> Feature:
     raw = slot.raw
     if slot.codes is not None:
-        reaches_as_nan = np.isnan(slot.codes[-2:]) & (slot.hot is None)
+        reaches_as_nan = np.isnan(slot.coded_values()[-2:])
         unseen_ok, missing_ok = (~reaches_as_nan | inner.accepts_missing).tolist()
         return replace(
             raw,
             accepts_unseen=raw.accepts_unseen and unseen_ok,
             accepts_missing=raw.accepts_missing and missing_ok,
         )
-    if slot.fill is not None and inner.sentinel and not _within(slot.fill, inner.sentinel):
-        raise InputError(
-            f"The pipeline fills in the missing values of {raw.name}, and its model then takes "
-            "another number for missing (XGBoost does so with the zeros of a sparse matrix). "
-            "A rule has one kind of missing, so train without the imputer, or on dense input "
-            "(sparse_threshold=0) with no stand-in for missing."
-        )
-    missing_ok = raw.accepts_missing and (inner.accepts_missing or slot.fill is not None)
-    return replace(inner, name=raw.name, element_of=raw.element_of, accepts_missing=missing_ok)
+    return replace(
+        inner,
+        name=raw.name,
+        element_of=raw.element_of,
+        sentinel=inner.sentinel or raw.sentinel,
+        accepts_missing=raw.accepts_missing and (inner.accepts_missing or slot.fill is not None),
+        # An imputer cannot put a new name into a pandas category.
+        form=inner.form if slot.fill is None else "plain",
+    )
 
 
 def _merged(one: Feature, other: Feature) -> Feature:
     """One feature for a column that several slots read."""
     categories = one.categories
     if categories is not other.categories:
-        if (
-            categories is None
-            or other.categories is None
-            or one.codes_only
-            or other.codes_only
-            or set(categories) != set(other.categories)
-        ):
+        if categories is None or other.categories is None or one.codes_only != other.codes_only:
             raise InputError(
-                f"The pipeline encodes the column {one.name or 'at one position'} in two ways "
-                "that do not share their categories. Give each use its own copy of the column."
+                f"The model reads the column {one.name or 'at one position'} in two ways that do "
+                f"not share their categories. {PASS_THE_LAST_STEP}"
             )
-    elif one.sentinel != other.sentinel:
+        strict = [set(f.categories or ()) for f in (one, other) if not f.accepts_unseen]
+        either = dict.fromkeys((*categories, *other.categories))
+        categories = tuple(c for c in either if all(c in known for known in strict))
+    if one.sentinel != other.sentinel:
         raise InputError(
             f"The model reads the column {one.name} twice, with different stand-ins for missing. "
-            "Give each use its own copy of the column."
+            f"{PASS_THE_LAST_STEP}"
         )
     return replace(
         one,
+        categories=one.categories if categories == one.categories else categories,
         accepts_missing=one.accepts_missing and other.accepts_missing,
         accepts_unseen=one.accepts_unseen and other.accepts_unseen,
+        form=other.form if one.form == "plain" else one.form,
     )
-
-
-def _rewritten(
-    ensemble: Ensemble,
-    slots: Sequence[Slot],
-    features: Sequence[Feature],
-    raw_index: NDArray[np.int32],
-) -> tuple[Tree, ...]:
-    def values(index: int) -> NDArray[np.float64]:
-        return _slot_values(slots[index], features[index])
-
-    # A deep forest repeats a few splits on each slot thousands of times; they share one mask.
-    @cache
-    def numeric_split(index: int, bound: float, missing_left: bool) -> tuple[Any, bool]:
-        sides = _goes_left(ensemble.features[index], values(index), bound, None, missing_left)
-        return sides[:-1], sides[-1]
-
-    is_changed = np.array([slot.codes is not None or slot.fill is not None for slot in slots])
-
-    def rewrite(tree: Tree) -> Tree:
-        inner = np.where(tree.left >= 0, tree.feature, 0)
-        nodes = np.flatnonzero((tree.left >= 0) & is_changed[inner])
-        masks, missing_left = dict(tree.categories_left), tree.missing_left.copy()
-        splits = (array[nodes].tolist() for array in (inner, tree.bound, tree.missing_left))
-        for node, index, bound, side in zip(nodes.tolist(), *splits, strict=True):
-            if node in masks:
-                sides = _goes_left(ensemble.features[index], values(index), 0, masks[node], side)
-                mask, missing_left[node] = sides[:-1], sides[-1]
-            else:
-                mask, missing_left[node] = numeric_split(index, bound, side)
-            if slots[index].codes is not None:
-                masks[node] = mask
-        return replace(
-            tree,
-            feature=raw_index[inner],
-            input=tree.own_input,
-            missing_left=missing_left,
-            categories_left=masks,
-        )
-
-    return tuple(map(rewrite, ensemble.trees))
-
-
-def _slot_values(slot: Slot, feature: Feature) -> NDArray[np.float64]:
-    """What the slot holds for each category of `feature`, an unseen one, then a missing value."""
-    if slot.codes is None:
-        return np.array([slot.fill], dtype=np.float64)
-    codes = slot.codes
-    if feature.categories is not slot.raw.categories:
-        own = {category: index for index, category in enumerate(slot.raw.categories or ())}
-        codes = codes[[*(own[category] for category in feature.categories or ()), -2, -1]]
-    return codes if slot.hot is None else (codes == slot.hot).astype(np.float64)
-
-
-def _goes_left(
-    inner: Feature,
-    values: NDArray[np.float64],
-    bound: float,
-    mask: NDArray[np.bool_] | None,
-    missing_left: bool,
-) -> NDArray[np.bool_]:
-    if mask is None:
-        left = values <= bound
-    else:
-        unseen = len(mask) - 1
-        if inner.codes_only:
-            codes = np.where((values >= 0) & (values < unseen), values, unseen).astype(np.intp)
-        else:
-            code_of = {category: code for code, category in enumerate(inner.categories or ())}
-            codes = np.array([code_of.get(value, unseen) for value in values.tolist()])
-        left = mask[codes]
-    is_missing = np.isnan(values) | _within(values, inner.sentinel or (math.inf, math.inf))
-    return np.where(is_missing, missing_left, left)
-
-
-def _within(values: Any, sentinel: tuple[float, float]) -> Any:
-    return (sentinel[0] < values) & (values <= sentinel[1])

@@ -15,11 +15,18 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import values_read_as
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.fingerprint import fingerprint, fingerprint_of_trees
+from te2rules_spark.readers.questions import Lookup
 from te2rules_spark.rules.book import ModelId
 from te2rules_spark.rules.rule import Category
 
 if TYPE_CHECKING:
     from te2rules_spark.readers.predictor import Predictor
+
+BY_ITS_FLAGS = (
+    "Store its flags in a column, train a plain tree model on them, and pass that model with the "
+    "column as prediction_col."
+)
+"""The way out that keeps the flags of any model at all."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Feature:
     categories: tuple[Category, ...] | None = None
     """The names in code order. None for a numeric feature."""
     codes_only: bool = False
-    """The model stores no names, so `categories` are the bare codes 0, 1, 2 and so on."""
+    """The model stores no names, so `categories` are its bare codes, in rising order."""
     sentinel: tuple[float, float] | None = None
     """Values with `sentinel[0] < x <= sentinel[1]` count as missing."""
     accepts_missing: bool = True
@@ -40,6 +47,8 @@ class Feature:
     """False if the library refuses a category that is not in `categories`."""
     element_of: tuple[str, int] | None = None
     """The array or vector column that holds this feature, and its position there."""
+    domain: tuple[float, float] | None = None
+    """A pipeline's steps give no number for a value outside `domain[0] < x <= domain[1]`."""
     form: Literal["plain", "category", "none", "interval"] = "plain"
     """How the model's own `predict` takes categories.
 
@@ -109,8 +118,12 @@ class Ensemble:
     """Runs the object that the user passed. None for a saved model."""
     former: Callable[[], Ensemble] | None = None
     """Gives the same model as version 0.1 read it, if that was otherwise."""
+    settled: Callable[[Lookup], Ensemble | None] | None = None
+    """Reads the model again, if a table settles otherwise what its file leaves open."""
+    is_fed_in_order: bool = False
+    """It names no inputs, and neither did the user, so it takes the table's columns in order."""
     first_reading: Ensemble | None = None
-    """The model as it was read before a table settled what its file leaves open."""
+    """The model as it was read before it met a table, which gives it its id."""
 
     def with_missing(self, missing: float | None) -> Ensemble:
         """This model, reading the number `missing` as a missing value."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Link, Output
-from te2rules_spark.readers.encoders import Slot, onto_raw, plain_labels
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
-from te2rules_spark.readers.lightgbm_categories import category_columns
+from te2rules_spark.readers.encoders import onto_raw, plain_labels
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.lightgbm_categories import CategoryLists
+from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
-from te2rules_spark.readers.trees import bitset_mask
+from te2rules_spark.readers.slots import Slot
+from te2rules_spark.readers.trees import bitset_mask, codes_to_hold
 from te2rules_spark.rules.rule import Category
 
 Fields = dict[str, str]
@@ -40,10 +42,12 @@ _LINKS: dict[str, Link] = {
 }
 
 
-def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble:
+def read_fitted(model: Any, rounds: Rounds, questions: Questions) -> Ensemble:
     classes = plain_labels(model.classes_, "classes") if hasattr(model, "predict_proba") else None
     booster = getattr(model, "booster_", model)
-    return read_text(booster.model_to_string(**rounds_option(model, rounds)), classes)
+    return read_text(
+        booster.model_to_string(**rounds_option(model, rounds)), None, questions, classes
+    )
 
 
 def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
@@ -54,31 +58,37 @@ def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
 
 
 def read_text(
-    text: str, classes: tuple[Category, ...] | None = None, rounds: Rounds = None
+    text: str, rounds: Rounds, questions: Questions, classes: tuple[Category, ...] | None = None
 ) -> Ensemble:
     body, _, tail = text.replace("\r\n", "\n").partition("\nend of trees")
     # The category names come last, so a file cut after its trees would be read without them.
     parameters, end, names = tail.partition("\nend of parameters")
-    if not end:
+    if not end and "\nparameters:" not in tail and "\npandas_categorical:" in tail:
+        names = tail  # A model that was loaded and saved again may lack its parameters.
+    elif not end and (
+        "\nparameters:" in tail or not tail.endswith("\n") or "\nfeature" not in tail
+    ):
         raise ValueError("it ends early")
     header, *saved_trees = map(_fields, body.split("\nTree="))
     if any(tree.get("is_linear") == "1" for tree in saved_trees):
         raise InputError(
-            "This LightGBM model has linear trees, whose leaves are not constants. "
-            "Train it with linear_tree=False."
+            f"This LightGBM model has linear trees, whose leaves are not constants. {BY_ITS_FLAGS}"
         )
     n_margins = int(header["num_tree_per_iteration"])
+    if not 0 < n_margins <= len(saved_trees) or int(header["num_class"]) != n_margins:
+        raise ValueError("it has fewer trees than classes")
     saved_trees = saved_trees[: n_margins * rounds_in_use(rounds, len(saved_trees) // n_margins)]
     features = _features(header, saved_trees)
+    codes = {i: np.array(f.categories, np.int64) for i, f in enumerate(features) if f.categories}
     ensemble = Ensemble(
         library="LightGBM",
         features=features,
-        trees=tuple(_tree(tree, i % n_margins, features) for i, tree in enumerate(saved_trees)),
+        trees=tuple(_tree(tree, i % n_margins, codes) for i, tree in enumerate(saved_trees)),
         base=np.zeros(n_margins),
         output=_output(header, len(saved_trees) // n_margins, classes),
         underscores_spaces=True,
     )
-    return _with_category_names(ensemble, header, parameters, names.strip())
+    return _with_category_names(ensemble, header, parameters, names.strip(), questions)
 
 
 def _fields(block: str) -> Fields:
@@ -91,10 +101,14 @@ def _numbers(tree: Fields, key: str, dtype: type) -> NDArray[Any]:
 
 def _output(header: Fields, n_rounds: int, classes: tuple[Category, ...] | None) -> Output:
     objective, *words = header.get("objective", "custom").split()
+    divisor = max(n_rounds, 1) if "average_output" in header else 1
+    if objective == "custom":
+        # Even the classifier then predicts raw margins, which only a threshold makes flags.
+        count = int(header["num_class"])
+        classes = classes or tuple(range(count))
+        return Output("identity", classes if count > 1 else None, divisor=divisor)
     if objective not in _LINKS:
-        raise InputError(
-            f"The LightGBM objective {objective} is not supported. Use one of: {', '.join(_LINKS)}."
-        )
+        raise InputError(f"The LightGBM objective {objective} is not supported. {BY_ITS_FLAGS}")
     options = dict(word.partition(":")[::2] for word in words)
     if classes is None and objective in ("binary", "multiclass", "multiclassova"):
         classes = tuple(range(max(int(header["num_class"]), 2)))
@@ -102,7 +116,7 @@ def _output(header: Fields, n_rounds: int, classes: tuple[Category, ...] | None)
         link="signed_square" if "sqrt" in options else _LINKS[objective],
         classes=classes,
         scale=float(options.get("sigmoid", 1)),
-        divisor=max(n_rounds, 1) if "average_output" in header else 1,
+        divisor=divisor,
     )
 
 
@@ -134,12 +148,12 @@ def _features(header: Fields, trees: Sequence[Fields]) -> tuple[Feature, ...]:
             sentinel = _READ_AS_ZERO if index in zero_is_missing else None
             features.append(Feature(name, sentinel=sentinel))
         else:
-            n_codes = max(map(int, info.split(":"))) + 1
-            features.append(Feature(name, tuple(range(n_codes)), codes_only=True))
+            codes = codes_to_hold(list(map(int, info.split(":"))))
+            features.append(Feature(name, codes, codes_only=True))
     return tuple(features)
 
 
-def _tree(saved: Fields, output: int, features: Sequence[Feature]) -> Tree:
+def _tree(saved: Fields, output: int, codes: Mapping[int, NDArray[np.int64]]) -> Tree:
     """Splits keep their numbers, and the leaves follow them."""
     leaves = _numbers(saved, "leaf_value", np.float64)
     n_splits = len(leaves) - 1
@@ -164,11 +178,10 @@ def _tree(saved: Fields, output: int, features: Sequence[Feature]) -> Tree:
     masks = {}
     for node in np.flatnonzero(kind & _CATEGORICAL).tolist():
         bitset = int(threshold[node])
-        n_codes = len(features[feature[node]].categories or ())
         listed = words[starts[bitset] : starts[bitset + 1]]
-        masks[node] = bitset_mask(listed, n_codes)
+        masks[node] = bitset_mask(listed, codes[int(feature[node])])
         missing_left[node] = False
-        if masks[node].sum() != np.unpackbits(listed.view(np.uint8)).sum():
+        if masks[node].sum() != np.unpackbits(listed[listed > 0].view(np.uint8)).sum():
             raise InputError(
                 "This LightGBM model was trained on from another whose categories differed, and "
                 "lists only the later ones. Train all rounds on the same categories."
@@ -188,7 +201,7 @@ def _tree(saved: Fields, output: int, features: Sequence[Feature]) -> Tree:
 
 
 def _with_category_names(
-    ensemble: Ensemble, header: Fields, parameters: str, saved: str
+    ensemble: Ensemble, header: Fields, parameters: str, saved: str, questions: Questions
 ) -> Ensemble:
     """LightGBM turns a pandas category column into codes, and an unseen name into NaN."""
     name_lists = json.loads(saved.split("pandas_categorical:", 1)[-1]) if saved else None
@@ -196,7 +209,11 @@ def _with_category_names(
         return ensemble
     listed = re.search(r"\[categorical_feature: ([\d,]+)\]", parameters)
     declared = set(map(int, listed[1].split(","))) if listed else set()
-    columns = category_columns(name_lists, header["feature_infos"].split(), declared)
+    columns = questions.ask(
+        CategoryLists(
+            name_lists, header["feature_infos"].split(), declared, ensemble.features
+        ).columns
+    )
     slots = [Slot(feature, position=i) for i, feature in enumerate(ensemble.features)]
     for index, names in zip(columns, name_lists, strict=True):
         raw = Feature(slots[index].raw.name, plain_labels(names, "categories"), form="category")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import struct
 import zipfile
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,21 +18,25 @@ from te2rules_spark.readers import (
     mlflow,
     pickles,
     sklearn,
-    sklearn_pipeline,
     spark_ml,
-    ubjson,
     xgboost,
 )
-from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble
 from te2rules_spark.readers.predictor import PythonPredictor
+from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.rounds import Rounds
+from te2rules_spark.readers.sklearn_wrappers import Unwrapper, require_fitted
 from te2rules_spark.readers.spark_stages import FittedStage, SavedStage
+from te2rules_spark.readers.trees import require_sound
 
 _WHAT_IS_READ = (
     "Pass a tree model of XGBoost, LightGBM, CatBoost, scikit-learn or Spark ML, "
     "or the path or MLflow URI of a saved one."
 )
-_DAMAGE = (ValueError, LookupError, TypeError, struct.error, zipfile.BadZipFile, yaml.YAMLError)
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
+    *(zipfile.BadZipFile, yaml.YAMLError),
+)
 
 
 def read_model(
@@ -51,10 +54,17 @@ def read_model(
     model's own `predict` uses. `spark` reads URIs. `scratch` is a folder through which Spark
     Connect can hand over a fitted Spark ML model.
     """
-    reader = _Reader(
-        missing, rounds, allow_pickle, spark, None if scratch is None else os.fspath(scratch)
-    )
+    folder = None if scratch is None else os.fspath(scratch)
+    reader = _Reader(missing, rounds, allow_pickle, spark, folder, Questions())
     ensemble = reader.read(model).with_missing(missing)
+
+    def settled(lookup: Lookup) -> Ensemble | None:
+        if not reader.questions.is_answered_otherwise(lookup):
+            return None
+        return replace(reader, questions=Questions(lookup)).read(model)
+
+    if reader.questions.asked:
+        ensemble = replace(ensemble, settled=settled)
     sentinels: dict[str | None, object] = {}
     for feature in ensemble.features:
         if (
@@ -75,6 +85,7 @@ class _Reader:
     allow_pickle: bool
     spark: Any
     scratch: str | None
+    questions: Questions
 
     def read(self, model: Any) -> Ensemble:
         if isinstance(model, Ensemble):
@@ -85,7 +96,9 @@ class _Reader:
         if mlflow.is_model_uri(path):
             return mlflow.read_uri(path, self.read, self.allow_pickle)
         try:
-            return self._saved(path)
+            ensemble = self._saved(path)
+            require_sound(ensemble)
+            return ensemble
         except Te2RulesError:
             raise
         except _DAMAGE as error:
@@ -98,41 +111,46 @@ class _Reader:
         """A fitted model, with the means to run it."""
         ensemble = self._fitted(model)
         options = _rounds_option(model, self.rounds) if self.rounds is not None else {}
-        if options is None or "pyspark" in _libraries(model):
+        if options is None or ensemble.predictor or "pyspark" in _libraries(model):
             return ensemble
         return replace(ensemble, predictor=PythonPredictor(model, ensemble, options))
 
     def _fitted(self, model: Any) -> Ensemble:
         libraries = _libraries(model)
         if "pyspark" in libraries and hasattr(model, "extractParamMap"):
-            return spark_ml.read_stage(FittedStage(model, self.scratch), self.rounds, self.spark)
-        if "catboost" in libraries and hasattr(model, "is_fitted"):
-            return catboost.read_fitted(model, self.rounds)
+            stage = FittedStage(model, self.scratch)
+            return spark_ml.read_stage(stage, self.rounds, self.questions, self.spark)
         if "mlflow" in libraries and hasattr(model, "get_raw_model"):
-            return self._fitted(model.get_raw_model())
+            return mlflow.read_loaded(model, self._fitted)
         if "sklearn" in libraries:
-            if hasattr(model, "steps"):
-                *steps, final = (step for _, step in model.steps)
-                # The user's stand-in for missing is a raw value, never an encoder's code.
-                return sklearn_pipeline.behind(steps, replace(self, missing=None)._fitted(final))
-            _require_fitted(model)
+            return Unwrapper(self._plain, self.questions).read(model)
+        return self._plain(model, self.questions)
+
+    def _plain(self, model: Any, questions: Questions) -> Ensemble:
+        """A model that is its trees and nothing more."""
+        libraries = _libraries(model)
+        if "catboost" in libraries and hasattr(model, "is_fitted"):
+            return catboost.read_fitted(model, self.rounds, questions)
+        if "sklearn" in libraries:
+            require_fitted(model)
         if "xgboost" in libraries and hasattr(model, "save_model"):
-            return xgboost.read_fitted(model, self.missing, self.rounds)
+            # The user's stand-in for missing is a raw value, never an encoder's code.
+            missing = self.missing if questions.keys is None else None
+            return xgboost.read_fitted(model, missing, self.rounds)
         if "lightgbm" in libraries and hasattr(model, "predict"):
-            return lightgbm.read_fitted(model, self.rounds)
-        if "sklearn" in libraries:
-            if hasattr(model, "best_estimator_"):
-                return self._fitted(model.best_estimator_)
-            if ensemble := sklearn.read_fitted(model, self.rounds):
-                return ensemble
-        raise InputError(f"Cannot read a model of type {type(model).__name__}. {_WHAT_IS_READ}")
+            return lightgbm.read_fitted(model, self.rounds, questions)
+        if "sklearn" in libraries and (found := sklearn.read_fitted(model, self.rounds, questions)):
+            return found
+        way_out = BY_ITS_FLAGS if hasattr(model, "predict") else _WHAT_IS_READ
+        raise InputError(f"Cannot read a model of type {type(model).__name__}. {way_out}")
 
     def _saved(self, path: str) -> Ensemble:
         if storage.holds(path, "MLmodel", self.spark):
             description = storage.read_bytes(storage.join(path, "MLmodel"), self.spark)
             return mlflow.read_folder(path, description, self.read)
         if storage.holds(path, "metadata/part-*", self.spark):
-            return spark_ml.read_stage(SavedStage(path, self.spark, self.allow_pickle), self.rounds)
+            stage = SavedStage(path, self.spark, self.allow_pickle)
+            return spark_ml.read_stage(stage, self.rounds, self.questions)
         if os.path.isdir(path):
             raise InputError(
                 f"The folder {path} holds no saved Spark ML or MLflow model: it has neither "
@@ -142,29 +160,26 @@ class _Reader:
 
     def _file(self, data: bytes, path: str) -> Ensemble:
         """Told by content: XGBoost has written three formats under the name `.model`."""
+        if xgboost.is_binary(data):
+            document = xgboost.document_in(data, path)
+            return xgboost.read_document(document, self.missing, self.rounds)
         if data.lstrip().startswith(b"{"):
-            is_binary = data[1:2] in (b"L", b"i", b"U")
-            document = ubjson.loads(data) if is_binary else json.loads(data)
+            document = json.loads(data)
             if "learner" in document:
                 return xgboost.read_document(document, self.missing, self.rounds)
             if "features_info" in document:
-                return catboost.read_document(document, self.rounds)
+                return catboost.read_document(document, self.rounds, self.questions)
             if "tree_info" in document:
                 raise InputError(
                     f"{path} is LightGBM's JSON dump, which is not exact. "
                     "Save the model with save_model."
                 )
         elif data.startswith((b"tree\n", b"tree\r\n")):
-            return lightgbm.read_text(data.decode(), rounds=self.rounds)
+            return lightgbm.read_text(data.decode(), self.rounds, self.questions)
         elif data.startswith(b"CBM1"):
-            return catboost.read_fitted(_catboost_model(data, path), self.rounds)
+            return catboost.read_fitted(_catboost_model(data, path), self.rounds, self.questions)
         elif data.startswith(b"PK") and b"schema.json" in data:
             return self._object(pickles.from_skops(data, path, self.allow_pickle))
-        elif data.startswith(b"binf") or b"\0gbtree" in data[:512]:
-            raise InputError(
-                f"{path} is in XGBoost's legacy binary format. Load it with XGBoost 3.0 or older "
-                "and save it again under a name that ends in .json."
-            )
         elif data.startswith(b"\x80") or path.endswith((".pkl", ".pickle", ".joblib")):
             return self._object(pickles.unpickled(data, path, self.allow_pickle))
         raise InputError(
@@ -190,18 +205,6 @@ def _rounds_option(model: Any, rounds: Rounds) -> dict[str, Any] | None:
                 None if hasattr(model, "extractParamMap") else reader.rounds_option(model, rounds)
             )
     return None
-
-
-def _require_fitted(model: Any) -> None:
-    from sklearn.exceptions import NotFittedError
-    from sklearn.utils.validation import check_is_fitted
-
-    try:
-        check_is_fitted(model)
-    except (NotFittedError, TypeError):
-        raise InputError(
-            f"This {type(model).__name__} is not fitted. Call its fit first."
-        ) from None
 
 
 def _catboost_model(data: bytes, path: str) -> Any:

@@ -62,11 +62,38 @@ def read_folder(folder: str, description: bytes, read: Reader) -> Ensemble:
     model = yaml.safe_load(description)
     flavor = next((name for name in _FLAVORS if name in model["flavors"]), None)
     if flavor is None:
-        raise InputError(
-            f"The MLflow model {folder} has only the flavors {', '.join(model['flavors'])}, which "
-            f"hide its trees. Log it with one of: {', '.join(f'mlflow.{f}' for f in _FLAVORS)}."
-        )
+        return _inside_feature_store(folder, model, read)
     ensemble = read(storage.join(folder, model["flavors"][flavor][_FLAVORS[flavor]]))
+    return _with_signature(ensemble, model)
+
+
+def read_loaded(pyfunc: Any, read: Reader) -> Ensemble:
+    try:
+        raw = pyfunc.get_raw_model()
+    except NotImplementedError:
+        raise _only_code(f"This {type(pyfunc).__name__}", pyfunc.metadata.flavors) from None
+    return _with_signature(read(raw), pyfunc.metadata.to_dict())
+
+
+def _inside_feature_store(folder: str, model: dict[str, Any], read: Reader) -> Ensemble:
+    """A Feature Store model looks its features up, and hands them to the model that it holds."""
+    pyfunc = model["flavors"].get("python_function", {})
+    if "feature_store" not in pyfunc.get("loader_module", "") + pyfunc.get("data", ""):
+        raise _only_code(f"The MLflow model {folder}", model["flavors"])
+    ensemble = read(storage.join(folder, f"{pyfunc['data']}/raw_model"))
+    note = "This Feature Store model is explained on the table's own values, with no lookup."
+    return replace(ensemble, notes=(*ensemble.notes, note))
+
+
+def _only_code(subject: str, flavors: Any) -> InputError:
+    return InputError(
+        f"{subject} has only the flavors {', '.join(flavors)}, whose code hides its trees. Store "
+        "its flags in a column, and pass the tree model inside it (see unwrap_python_model) with "
+        "that column as prediction_col."
+    )
+
+
+def _with_signature(ensemble: Ensemble, model: dict[str, Any]) -> Ensemble:
     inputs = json.loads((model.get("signature") or {}).get("inputs") or "[]")
     names = [column.get("name") for column in inputs if column["type"] != "tensor"]
     if len(names) != len(ensemble.features) or any(f.name for f in ensemble.features):

@@ -90,7 +90,7 @@ class PythonPredictor(Predictor):
     ) -> Iterator[tuple[Any, Any]]:
         model = self.model.get_raw_model() if hasattr(self.model, "get_raw_model") else self.model
         # XGBoost's reader takes the user's stand-in, and to XGBoost NaN is always missing too.
-        is_told = self.own.library == "XGBoost" and not hasattr(model, "steps")
+        is_told = self.own.library == "XGBoost" and hasattr(model, "save_model")
         tables = as_trained(self.own, ensemble, rows, _input_names(model), is_told)
         first = next(tables)
         # A pyfunc gives a classifier's labels only, and its signature may refuse our types.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from numpy.typing import NDArray
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Output
-from te2rules_spark.readers.encoders import Slot, onto_raw, plain_labels
+from te2rules_spark.readers.encoders import onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
-from te2rules_spark.readers.sklearn_pipeline import input_slots, through
+from te2rules_spark.readers.sklearn_pipeline import Tracer, input_slots
+from te2rules_spark.readers.slots import Slot
 from te2rules_spark.readers.trees import bitset_mask
 
 
-def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble | None:
+def read_fitted(model: Any, rounds: Rounds, questions: Questions) -> Ensemble | None:
     """None if `model` is not one of scikit-learn's tree models."""
     from sklearn import ensemble, tree
 
@@ -27,7 +30,7 @@ def read_fitted(model: Any, rounds: Rounds = None) -> Ensemble | None:
     if isinstance(
         model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor
     ):
-        return _hist_gradient_boosting(model, rounds_in_use(rounds, model.n_iter_))
+        return _hist_gradient_boosting(model, rounds_in_use(rounds, model.n_iter_), questions)
     require_no_count(rounds, type(model).__name__)
     if isinstance(model, tree.DecisionTreeClassifier | tree.DecisionTreeRegressor):
         return _forest(model, [model])
@@ -141,11 +144,15 @@ def _ensemble(model: Any, trees: Sequence[Tree], base: Any, output: Output) -> E
     return Ensemble(_library(model), features, tuple(trees), base, output, reads_float32=True)
 
 
-def _hist_gradient_boosting(model: Any, n_rounds: int) -> Ensemble:
+def _hist_gradient_boosting(model: Any, n_rounds: int, questions: Questions) -> Ensemble:
     inputs = input_slots(model)
+    if questions.keys is not None:  # Behind other steps, an input is known by its position.
+        inputs = [replace(slot, raw=Feature(None)) for slot in inputs]
     # From 1.4 on, the model encodes its categorical features itself and moves them to the front.
     encoder = getattr(model, "_preprocessor", None)
-    slots: Sequence[Slot] = inputs if encoder is None else through(encoder, inputs)
+    slots: Sequence[Slot] = (
+        inputs if encoder is None else Tracer(questions).through(encoder, inputs)
+    )
     bins = model._bin_mapper
     known = {
         index: np.asarray(bins.bin_thresholds_[index], dtype=np.float64)
@@ -190,7 +197,7 @@ def _hist_tree(predictor: Any, output: int, known: dict[int, NDArray[Any]]) -> T
     for node in np.flatnonzero(is_split & (nodes["is_categorical"] != 0)).tolist():
         codes = known[int(nodes["feature_idx"][node])]
         words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
-        listed = bitset_mask(words, codes.max(initial=0) + 1)
+        listed = bitset_mask(words, np.arange(codes.max(initial=0) + 1))
         # A code that training never saw follows the missing values.
         masks[node] = np.full(len(listed), missing_left[node])
         masks[node][codes] = listed[codes]

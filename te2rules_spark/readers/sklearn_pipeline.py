@@ -4,184 +4,169 @@ from __future__ import annotations
 
 import copy
 import math
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import values_read_as
-from te2rules_spark.readers.encoders import Slot, onto_raw, plain_labels
-from te2rules_spark.readers.ensemble import Ensemble, Feature
-
-
-def behind(steps: Sequence[Any], final: Ensemble) -> Ensemble:
-    """The model `final`, as it reads the columns that go into `steps`."""
-    steps = _flattened(steps)
-    if not steps:
-        return final
-    inputs = input_slots(steps[0])
-    slots, is_sparse = inputs, False
-    for step in steps:
-        slots = through(step, slots)
-        is_sparse = getattr(step, "sparse_output_", getattr(step, "sparse_output", is_sparse))
-    if is_sparse and final.library == "XGBoost":
-        final = _with_absent_zeros(final)
-    read = {slot.key for slot in slots}
-    # Without names, a column that the pipeline drops still holds its place in the table.
-    kept = [slot for slot in inputs if slot.raw.name is None or slot.key in read]
-    return replace(onto_raw(final, slots, first=kept), underscores_spaces=False)
+from te2rules_spark.readers.ensemble import Feature
+from te2rules_spark.readers.questions import Questions
+from te2rules_spark.readers.sklearn_encoders import encoded
+from te2rules_spark.readers.sklearn_steps import Step, cannot_see_through
+from te2rules_spark.readers.slots import Slot
 
 
 def input_slots(step: Any) -> list[Slot]:
-    names = getattr(step, "feature_names_in_", None)
     if not hasattr(step, "n_features_in_"):
-        raise _cannot_see_through(step)
-    names = [None] * step.n_features_in_ if names is None else list(map(str, names))
+        raise cannot_see_through(step, "does not say which columns it takes")
+    names = list(map(str, getattr(step, "feature_names_in_", ())))
+    if names == [f"Column_{index}" for index in range(len(names))]:  # LightGBM's, for an array.
+        return [Slot(Feature(None), position=index) for index in range(step.n_features_in_)]
     return [Slot(Feature(name), position=index) for index, name in enumerate(names)]
 
 
-def through(step: Any, slots: list[Slot]) -> list[Slot]:
-    """The slots that come out of a fitted `step`, given those that go in."""
-    from sklearn.compose import ColumnTransformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
-
-    for part in _flattened([step]):
-        if isinstance(part, ColumnTransformer) and not part.transformer_weights:
-            slots = [
-                slot
-                for name, transformer, _ in part.transformers_
-                if transformer != "drop" and (columns := part._transformer_to_input_indices[name])
-                for slot in through(transformer, [slots[column] for column in columns])
-            ]
-        elif any(slot.codes is not None for slot in slots):
-            raise _cannot_see_through(part, " after an encoder")
-        elif isinstance(part, OneHotEncoder | OrdinalEncoder):
-            slots = _encoded(part, slots, is_one_hot=isinstance(part, OneHotEncoder))
-        elif isinstance(part, SimpleImputer):
-            slots = _imputed(part, slots)
-        else:
-            raise _cannot_see_through(part)
-    return slots
-
-
-def _flattened(steps: Sequence[Any]) -> list[Any]:
-    """The steps that change something, with inner pipelines opened up."""
+def changing_steps(steps: Sequence[Any]) -> list[Any]:
+    """The steps that change something when predicting, with inner pipelines opened up."""
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import FunctionTransformer
     from sklearn.utils import check_array
 
     flat = []
     for step in steps:
-        if isinstance(step, Pipeline):
-            flat += _flattened([part for _, part in step.steps])
+        if type(step).__name__ == "FrozenEstimator":
+            flat += changing_steps([step.estimator])
+        elif isinstance(step, Pipeline):
+            flat += changing_steps([part for _, part in step.steps])
         elif isinstance(step, FunctionTransformer):
             # HistGradientBoosting passes its numeric columns through `partial(check_array)`.
             if getattr(step.func, "func", step.func) not in (None, check_array):
                 flat.append(step)
-        elif step not in (None, "passthrough"):
+        elif step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
             flat.append(step)
     return flat
 
 
-def _cannot_see_through(step: Any, where: str = "") -> InputError:
-    return InputError(
-        f"Rules cannot see through this pipeline's {type(step).__name__}{where}; they see through "
-        "SimpleImputer, then OneHotEncoder or OrdinalEncoder, alone or in an unweighted "
-        "ColumnTransformer. Pass pipeline[-1] as the model and pipeline[:-1].transform(table) "
-        "as a data frame."
-    )
+@dataclass(frozen=True)
+class Tracer:
+    """Follows slots through fitted steps."""
+
+    questions: Questions
+    unselected: list[Slot] = field(default_factory=list)
+    """What selectors dropped. The steps before them still take those columns."""
+
+    def through(self, step: Any, slots: list[Slot], names: Any = None) -> list[Slot]:
+        """The slots that come out of `step`. `names` are those of the frame that goes in."""
+        for part in changing_steps([step]):
+            slots, names = self._through_one(part, slots, names), None
+        return slots
+
+    def _through_one(self, step: Any, slots: list[Slot], names: Any) -> list[Slot]:
+        from sklearn.impute import MissingIndicator, SimpleImputer
+        from sklearn.preprocessing import KBinsDiscretizer, PowerTransformer
+
+        if getattr(step, "n_features_in_", len(slots)) != len(slots):
+            raise cannot_see_through(step, "takes other columns than the step before it makes")
+        if hasattr(step, "transformers_") or hasattr(step, "transformer_list"):
+            return self._side_by_side(step, slots)
+        if hasattr(step, "get_support"):
+            kept = step.get_support().tolist()
+            self.unselected.extend(s for s, keep in zip(slots, kept, strict=True) if not keep)
+            return [slot for slot, keep in zip(slots, kept, strict=True) if keep]
+        if hasattr(step, "categories_"):
+            return encoded(step, slots, self.questions)
+        if isinstance(step, SimpleImputer):
+            return _imputed(step, slots)
+        if isinstance(step, MissingIndicator):
+            return _indicators(step, [_with_stand_in(step, slot) for slot in slots])
+        if isinstance(step, KBinsDiscretizer) and step.encode != "ordinal":
+            return self._one_hot_bins(step, slots)
+        if isinstance(step, PowerTransformer) and step.standardize:
+            # Taken whole, it raises on a value whose power overflows, and does not say which.
+            power = copy.copy(step).set_params(standardize=False)
+            return self._through_one(step._scaler, self._through_one(power, slots, names), None)
+        return Step(step, self._typed(slots), names).outputs()
+
+    def _side_by_side(self, step: Any, slots: list[Slot]) -> list[Slot]:
+        """A ColumnTransformer or a FeatureUnion."""
+        made, names = [], getattr(step, "feature_names_in_", None)
+        is_union = hasattr(step, "transformer_list")
+        for name, part, *_ in step.transformer_list if is_union else step.transformers_:
+            columns = range(len(slots)) if is_union else step._transformer_to_input_indices[name]
+            if part == "drop" or not len(columns):
+                continue
+            taken = None if names is None else [names[column] for column in columns]
+            outputs = self.through(part, [slots[column] for column in columns], taken)
+            if (weight := (step.transformer_weights or {}).get(name)) is not None:
+                outputs = [slot.mapped(np.float64(weight).__mul__) for slot in outputs]
+            made += outputs
+        is_sparse = getattr(step, "sparse_output_", any(slot.is_sparse for slot in made))
+        # An array has one type for all its columns.
+        is_frame = getattr(step, "_sklearn_output_config", {}).get("transform") == "pandas"
+        is_wide = not is_frame and any(slot.is_float32 is False for slot in made)
+        return [
+            replace(slot, is_sparse=is_sparse, is_float32=False if is_wide else slot.is_float32)
+            for slot in made
+        ]
+
+    def _one_hot_bins(self, step: Any, slots: list[Slot]) -> list[Slot]:
+        ordinal = copy.copy(step)
+        ordinal.encode, ordinal._sklearn_output_config = "ordinal", {"transform": "default"}
+        made = []
+        for slot, size in zip(
+            Step(ordinal, self._typed(slots)).outputs(), step.n_bins_, strict=True
+        ):
+            if slot.codes is None:
+                slot = replace(slot, curve=_as_position(slot), codes=np.arange(size + 2.0))
+            elif slot.hot is not None:
+                raise cannot_see_through(step, "comes after a one-hot encoder")
+            is_sparse = step.encode == "onehot"
+            made += [replace(slot, hot=hot, is_sparse=is_sparse) for hot in range(size)]
+        return made
+
+    def _typed(self, slots: Sequence[Slot]) -> list[Slot]:
+        """A step rounds differently in float32, and a model's bounds often lie on a value."""
+        return [
+            replace(slot, is_float32=self.questions.is_float32(slot.key))
+            if slot.is_float32 is None
+            else slot
+            for slot in slots
+        ]
+
+
+def _as_position(slot: Slot) -> Any:
+    return lambda probe: slot.at(probe).astype(np.intp)
 
 
 def _imputed(imputer: Any, slots: Sequence[Slot]) -> list[Slot]:
-    if imputer.add_indicator or not _is_missing(imputer.missing_values):
-        raise _cannot_see_through(imputer, " with add_indicator or its own missing_values")
-    return [
-        slot if slot.fill is not None else replace(slot, fill=fill)
+    slots = [_with_stand_in(imputer, slot) for slot in slots]
+    filled = [
+        slot.filled(fill)
         for slot, fill in zip(slots, imputer.statistics_.tolist(), strict=True)
         # The imputer drops a column that was empty in training.
-        if not _is_missing(fill)
+        if not pd.isna(fill)
     ]
+    return filled + (_indicators(imputer.indicator_, slots) if imputer.add_indicator else [])
 
 
-def _encoded(encoder: Any, slots: Sequence[Slot], is_one_hot: bool) -> list[Slot]:
-    """Ask the encoder itself, so that dropped, rare and unknown categories follow its options."""
-    accepts_unseen = encoder.handle_unknown != "error"
-    features, probes = [], []
-    for slot, learned in zip(slots, encoder.categories_, strict=True):
-        present = [category for category in learned if not _is_missing(category)]
-        absent = [category for category in learned if _is_missing(category)]
-        if len(absent) > 1 or (slot.fill is not None and any(c is None for c in absent)):
-            raise InputError(
-                f"The pipeline's encoder tells None from NaN in {slot.raw.name}, but a rule has "
-                "one kind of missing. Make them all NaN before training."
-            )
-        categories = plain_labels(present, f"categories of {slot.raw.name}")
-        missing: Any = slot.fill if slot.fill is not None else next(iter(absent), math.nan)
-        accepts_missing = accepts_unseen or bool(absent) or missing in categories
-        features.append(
-            replace(
-                slot.raw,
-                categories=categories,
-                accepts_unseen=accepts_unseen,
-                accepts_missing=accepts_missing,
-                form="none" if missing is None else "plain",
-            )
+def _with_stand_in(step: Any, slot: Slot) -> Slot:
+    """The slot, with NaN for what the step takes for missing."""
+    stand_in = step.missing_values
+    if pd.isna(stand_in):
+        takes_none = slot.is_passed_on and (stand_in is None or stand_in is pd.NA)
+        return replace(slot, takes_none=True) if takes_none else slot
+    if isinstance(stand_in, str) or (not slot.is_passed_on and slot.codes is None):
+        raise cannot_see_through(
+            step, f"takes {stand_in!r} for missing in text or a changed number"
         )
-        unseen = _not_among(categories) if accepts_unseen else learned[0]
-        probes.append([*present, unseen, missing if accepts_missing else learned[0]])
-    encoded = _transformed(encoder, probes)
-    made, start = [], 0
-    for index, (slot, raw, probe) in enumerate(zip(slots, features, probes, strict=True)):
-        if not is_one_hot:
-            codes = np.asarray(encoded[: len(probe), index], dtype=np.float64)
-            made.append(Slot(raw, codes, position=slot.position))
-            continue
-        width = encoder._n_features_outs[index]
-        codes = encoded[: len(probe), start : start + width] @ np.arange(1.0, width + 1) - 1
-        made += [Slot(raw, codes, hot, position=slot.position) for hot in range(width)]
-        start += width
-    return made
+    if slot.codes is not None:
+        return slot.mapped(lambda values: np.where(values == stand_in, math.nan, values))
+    sentinel = values_read_as(float(stand_in), float32=False)
+    return replace(slot, raw=replace(slot.raw, sentinel=sentinel))
 
 
-def _transformed(encoder: Any, probes: Sequence[Sequence[Any]]) -> Any:
-    table = np.empty((max(map(len, probes)), len(probes)), dtype=object)
-    for column, probe in enumerate(probes):
-        table[:, column] = probe[0]
-        table[: len(probe), column] = probe
-    encoder = copy.copy(encoder)
-    encoder._sklearn_output_config = {"transform": "default"}
-    encoder.sparse_output = True
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the probes' unknown category and lack of names
-        return encoder.transform(table)
-
-
-def _not_among(categories: Sequence[Any]) -> Any:
-    if any(isinstance(category, str) for category in categories):
-        return max(map(str, categories)) + "?"
-    return 2 * max(map(abs, categories), default=0) + 2
-
-
-def _is_missing(value: Any) -> bool:
-    import pandas as pd
-
-    return bool(pd.isna(value))
-
-
-def _with_absent_zeros(final: Ensemble) -> Ensemble:
-    """A sparse matrix stores no zeros, and XGBoost takes what is not stored for missing."""
-    if final.missing is not None:
-        if final.missing != 0:
-            raise InputError(
-                f"This pipeline gives XGBoost a sparse matrix, so both 0 and {final.missing:g} "
-                "count as missing, but a rule has one stand-in for missing. Train it on dense "
-                "input: set sparse_threshold=0 on the ColumnTransformer."
-            )
-        return final
-    zero = values_read_as(0.0, float32=False)
-    features = tuple(replace(feature, sentinel=zero) for feature in final.features)
-    return replace(final, features=features)
+def _indicators(indicator: Any, slots: Sequence[Slot]) -> list[Slot]:
+    marked = (slots[index] for index in indicator.features_)
+    return [slot.mapped(lambda values: pd.isna(values).astype(np.float64)) for slot in marked]

@@ -14,6 +14,7 @@ from te2rules_spark.readers import xgboost
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
 from te2rules_spark.readers.spark_pipeline import Lineage, columns_of
 from te2rules_spark.readers.spark_predictor import SparkPredictor
@@ -27,7 +28,9 @@ _TREE_MODELS = {
 _XGBOOST_MODELS = ("SparkXGBClassifierModel", "SparkXGBRegressorModel", "SparkXGBRankerModel")
 
 
-def read_stage(outermost: Stage, rounds: Rounds = None, spark: Any = None) -> Ensemble:
+def read_stage(
+    outermost: Stage, rounds: Rounds, questions: Questions, spark: Any = None
+) -> Ensemble:
     stages = _flattened(outermost)
     models = [i for i, s in enumerate(stages) if s.kind in (*_TREE_MODELS, *_XGBOOST_MODELS)]
     if not models:

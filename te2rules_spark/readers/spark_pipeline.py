@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.encoders import Slot
 from te2rules_spark.readers.ensemble import Feature
+from te2rules_spark.readers.slots import Slot
 from te2rules_spark.readers.spark_stages import Stage
 
 _ONE_SLOT_FOR_EACH = (

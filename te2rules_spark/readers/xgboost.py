@@ -1,28 +1,30 @@
-"""XGBoost: boosters, their scikit-learn wrappers, and saved JSON or UBJSON."""
+"""XGBoost: boosters, their scikit-learn wrappers, and saved JSON."""
 
 from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers import ubjson
 from te2rules_spark.readers.bounds import float32_below
 from te2rules_spark.readers.decision import Link, Output
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.pickles import imported
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
-from te2rules_spark.readers.trees import without_unreachable
+from te2rules_spark.readers.trees import codes_to_hold, without_unreachable
 from te2rules_spark.rules.rule import Category
 
 Json = dict[str, Any]
 
+_MOST_FEATURES = 1 << 22
 _LINKS: dict[str, Link] = {
     "binary:logistic": "logistic",
     "binary:logitraw": "identity",
@@ -36,6 +38,7 @@ _LINKS: dict[str, Link] = {
     "reg:pseudohubererror": "identity",
     "reg:absoluteerror": "identity",
     "reg:quantileerror": "identity",
+    "reg:expectileerror": "identity",
     "reg:gamma": "exp",
     "reg:tweedie": "exp",
     "count:poisson": "exp",
@@ -57,6 +60,27 @@ def read_fitted(model: Any, missing: float | None = None, rounds: Rounds = None)
     return read_document(document, missing, rounds, is_classifier, stops_at_best=True)
 
 
+def is_binary(data: bytes) -> bool:
+    """Whether a file is UBJSON, or in the legacy format."""
+    is_legacy = data.startswith(b"binf") or re.search(b"\0\0\0\0(gbtree|dart)", data[:256])
+    return data[:2] in (b"{L", b"{i", b"{U") or bool(is_legacy and data[:1] != b"\x80")
+
+
+def document_in(data: bytes, path: str) -> Json:
+    """XGBoost's binary formats are left to XGBoost."""
+    library = imported("xgboost", path)
+    try:
+        return document_of(library.Booster(model_file=bytearray(data)))
+    except ValueError as error:
+        if data.startswith(b"{") or tuple(map(int, library.__version__.split(".")[:2])) < (3, 1):
+            raise ValueError("XGBoost cannot load it") from error
+        raise InputError(
+            f"{path} is in XGBoost's legacy binary format, which XGBoost {library.__version__} no "
+            "longer loads. Load it with XGBoost 3.0 or older, and save it under a name that ends "
+            "in .json."
+        ) from error
+
+
 def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
     """What makes `predict` use these rounds."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
@@ -67,10 +91,10 @@ def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
 
 def document_of(booster: Any) -> Json:
     try:
-        saved = booster.save_raw("ubj")
+        saved = booster.save_raw("json")
     except ValueError as error:
         raise InputError("This Booster is not fitted. Train it, or call its load_model.") from error
-    return ubjson.loads(bytes(saved))
+    return json.loads(saved)
 
 
 def read_document(
@@ -88,12 +112,14 @@ def read_document(
     if booster["name"] not in ("gbtree", "dart"):
         raise InputError(
             f"This XGBoost model uses the {booster['name']} booster, which has no trees. "
-            "Train it with booster='gbtree'."
+            f"{BY_ITS_FLAGS}"
         )
     model = booster.get("gbtree", booster)["model"]
     parameters = learner["learner_model_param"]
     _refuse_several_outputs(parameters, model["trees"])
     n_margins = max(int(parameters["num_class"]), 1)
+    if n_margins > len(model["trees"]) or int(parameters["num_feature"]) > _MOST_FEATURES:
+        raise ValueError("it has too few trees or too many features")
     output = _output(learner, n_margins, is_classifier)
     saved_trees = model["trees"][: _trees_in_use(learner, model, n_margins, rounds, stops_at_best)]
     former = None
@@ -118,21 +144,19 @@ def _refuse_several_outputs(parameters: Json, trees: Sequence[Json]) -> None:
     if int(parameters.get("num_target", 1)) > 1:
         raise InputError(
             f"This XGBoost model predicts {parameters['num_target']} targets at once. "
-            "Train a model for the one target to explain."
+            f"{BY_ITS_FLAGS}"
         )
-    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
+    if any(int(tree["tree_param"].get("size_leaf_vector", 1)) > 1 for tree in trees):
         raise InputError(
             "This XGBoost model has vector leaves (multi_strategy='multi_output_tree'). "
-            "Train it with multi_strategy='one_output_per_tree'."
+            f"{BY_ITS_FLAGS}"
         )
 
 
 def _output(learner: Json, n_margins: int, is_classifier: bool | None) -> Output:
     objective = learner["objective"]["name"]
     if objective not in _LINKS:
-        raise InputError(
-            f"The XGBoost objective {objective} is not supported. Use one of: {', '.join(_LINKS)}."
-        )
+        raise InputError(f"The XGBoost objective {objective} is not supported. {BY_ITS_FLAGS}")
     if n_margins > 1:
         classes = tuple(range(n_margins))
         return Output("softmax", classes, predicts_from_margins=objective != "multi:softprob")
@@ -169,19 +193,19 @@ def _features(
     count = int(learner["learner_model_param"]["num_feature"])
     names = learner.get("feature_names") or [None] * count
     stored = model.get("cats", {}).get("enc") or [{}] * count
-    code_counts = {i: 1 for i, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
+    types = enumerate(learner.get("feature_types", ()))
+    listed: dict[int, set[int]] = {index: set() for index, kind in types if kind == "c"}
     for tree in trees:
         for node, codes in _listed_codes(tree):
-            index = int(tree["split_indices"][node])
-            code_counts[index] = max(code_counts.get(index, 1), int(codes.max(initial=0)) + 1)
+            listed.setdefault(int(tree["split_indices"][node]), set()).update(codes.tolist())
     features, notes = [], []
     for index, name in enumerate(names):
         categories = _category_names(stored[index], version)
         if categories:
             features.append(Feature(name, categories, accepts_unseen=False, form="category"))
-        elif index in code_counts:
-            n_codes = max(code_counts[index], len(stored[index].get("offsets", ())) - 1)
-            features.append(Feature(name, tuple(range(n_codes)), codes_only=True))
+        elif index in listed:
+            known = listed[index].union(range(len(stored[index].get("offsets", ())) - 1))
+            features.append(Feature(name, codes_to_hold(known), codes_only=True))
         else:
             features.append(Feature(name))
         if categories is None:
@@ -226,19 +250,25 @@ def _trees(
 
     # All trees are converted as one array: small arrays would spend their time in NumPy's calls.
     def joined(key: str, dtype: type) -> NDArray[Any]:
-        return np.concatenate([tree[key] for tree in saved]).astype(dtype)
+        return np.fromiter(chain.from_iterable(tree[key] for tree in saved), dtype)
 
     left, right = joined("left_children", np.int32), joined("right_children", np.int32)
     feature = np.where(left >= 0, joined("split_indices", np.int32), 0).astype(np.int32)
     missing_left = joined("default_left", bool)
     numbers = joined("split_conditions", np.float32)
-    if joined("split_type", np.int32).max() > 1:
+    # Before 1.3 there was only one kind of split.
+    if any(max(tree.get("split_type") or [0]) > 1 for tree in saved):
         raise InputError(
             "This XGBoost model has a kind of split that is neither numeric nor categorical. "
-            "Train it with those two kinds only."
+            f"{BY_ITS_FLAGS}"
         )
     bound = float32_below(np.where(np.isnan(numbers), 0, numbers))
     sizes = [len(tree["left_children"]) for tree in saved]
+    codes = {
+        index: np.array(f.categories if f.codes_only else range(len(f.categories)), np.int64)
+        for index, f in enumerate(features)
+        if f.categories is not None
+    }
     if weights is not None and len(weights):
         numbers = numbers * np.repeat(np.asarray(weights[: len(saved)], np.float32), sizes)
     value = np.where(left < 0, numbers, 0).astype(np.float64)[:, None]
@@ -253,21 +283,22 @@ def _trees(
             value=value[start:end],
             weight=cover[start:end],
             first_output=int(outputs[index]),
-            categories_left=_categories_left(saved[index], features, missing),
+            categories_left=_categories_left(saved[index], codes, missing),
         )
-        was_pruned = int(saved[index]["tree_param"].get("num_deleted", 1)) > 0
+        was_pruned = 2 * np.count_nonzero(tree.left >= 0) + 1 != end - start
+        was_pruned |= int(saved[index]["tree_param"].get("num_deleted", 0)) > 0
         yield without_unreachable(tree) if was_pruned else tree
 
 
 def _categories_left(
-    tree: Json, features: Sequence[Feature], missing: float | None
+    tree: Json, known: dict[int, NDArray[np.int64]], missing: float | None
 ) -> dict[int, NDArray[np.bool_]]:
     masks = {}
-    for node, codes in _listed_codes(tree):
-        categories = features[tree["split_indices"][node]].categories or ()
-        masks[node] = np.ones(len(categories) + 1, dtype=bool)
-        masks[node][codes[codes < len(categories)]] = False
-        # XGBoost compares its stand-in for missing with a category's code, too.
-        if missing is not None and 0 <= missing < len(categories) and missing == int(missing):
-            masks[node][int(missing)] = tree["default_left"][node]
+    for node, listed in _listed_codes(tree):
+        codes = known[tree["split_indices"][node]]
+        places = np.searchsorted(codes, listed)
+        masks[node] = np.ones(len(codes) + 1, dtype=bool)
+        masks[node][places[places < len(codes)]] = False
+        if missing is not None:  # XGBoost compares its stand-in with a category's code, too.
+            masks[node][:-1][codes == missing] = tree["default_left"][node]
     return masks

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
-from te2rules_spark.readers.trees import summed_up
+from te2rules_spark.readers.trees import joined, summed_up
 from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.boxes import Box, Side, intersection, runs_of
 from te2rules_spark.space.grid import MISSING_BIN, Grid
@@ -56,13 +56,14 @@ class Forest(NamedTuple):
     def box(self, node: int, grid: Grid) -> Box:
         """The conjunction of the tests on the path to `node`."""
         sides = []
-        while (parent := int(self.parents[node])) >= 0:
-            sides.append((self._test(parent, node, grid),))
-            node = parent
+        while self.parents[node] >= 0:
+            sides.append((self.side(node, grid),))
+            node = int(self.parents[node])
         return intersection(sides)
 
-    def _test(self, parent: int, child: int, grid: Grid) -> Side:
-        axis, low, high, table, left, _ = self.nodes[parent].tolist()
+    def side(self, child: int, grid: Grid) -> Side:
+        """The one test that leads into `child` from its parent."""
+        axis, low, high, table, left, _ = self.nodes[self.parents[child]].tolist()
         bins = grid.axes[axis].bins
         if table:
             return axis, runs_of(self.tables[table : table + bins] == (child == left))
@@ -74,7 +75,7 @@ class Forest(NamedTuple):
 
 def split_bounds(ensemble: Ensemble) -> dict[Feature, Floats]:
     """The features that the model splits on, each with the bounds of its splits."""
-    bounds = _joined(ensemble.trees, "bound")
+    bounds = joined(ensemble.trees, "bound")
     return {
         ensemble.features[f]: bounds[nodes] for f, nodes in _splits_by_feature(ensemble).items()
     }
@@ -85,14 +86,14 @@ def compile_forest(ensemble: Ensemble, grid: Grid) -> Forest:
     sizes = np.array([len(tree.left) for tree in trees])
     roots = np.cumsum(sizes) - sizes
     own, tree_start = np.arange(sizes.sum()), np.repeat(roots, sizes)
-    is_split = _joined(trees, "left") >= 0
+    is_split = joined(trees, "left") >= 0
     nodes = np.zeros((len(own), 6), np.uint32)
     parents = np.full(len(own), -1, np.int32)
     for child, side in ((LEFT, "left"), (RIGHT, "right")):
-        nodes[:, child] = np.where(is_split, _joined(trees, side) + tree_start, own)
+        nodes[:, child] = np.where(is_split, joined(trees, side) + tree_start, own)
         parents[nodes[is_split, child]] = own[is_split]
 
-    bounds, missing_left = _joined(trees, "bound"), _joined(trees, "missing_left")
+    bounds, missing_left = joined(trees, "bound"), joined(trees, "missing_left")
     for position, splits in _splits_by_feature(ensemble).items():
         feature = ensemble.features[position]
         axis = grid.position[str(feature.name), feature.categories is not None]
@@ -115,8 +116,8 @@ def compile_forest(ensemble: Ensemble, grid: Grid) -> Forest:
         first_outputs,
         ensemble.base.copy(),
         _crowns(nodes, tables, roots, grid),
-        _weights(_joined(trees, "weight"), nodes, roots, is_split),
-        _joined(trees, "own_input").astype(np.int32),
+        _weights(joined(trees, "weight"), nodes, roots, is_split),
+        joined(trees, "own_input").astype(np.int32),
     )
 
 
@@ -131,13 +132,9 @@ def _weights(
     return summed_up(left, nodes[:, RIGHT], leaves, roots)
 
 
-def _joined(trees: Sequence[Tree], name: str) -> NDArray[Any]:
-    return np.concatenate([getattr(tree, name) for tree in trees])
-
-
 def _splits_by_feature(ensemble: Ensemble) -> dict[int, Ints]:
-    splits = np.flatnonzero(_joined(ensemble.trees, "left") >= 0)
-    features = _joined(ensemble.trees, "feature")[splits]
+    splits = np.flatnonzero(joined(ensemble.trees, "left") >= 0)
+    features = joined(ensemble.trees, "feature")[splits]
     order = np.argsort(features, kind="stable")
     used, starts = np.unique(features[order], return_index=True)
     return dict(zip(used.tolist(), np.split(splits[order], starts[1:]), strict=False))

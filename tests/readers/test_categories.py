@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.lightgbm_categories import category_columns
 from te2rules_spark.readers.load import read_model
 from tests.readers import walker, zoo
 from tests.readers.test_readers import assert_agrees
@@ -101,25 +100,6 @@ def test_zeros_that_a_model_takes_for_missing_are_not_handed_on_to_its_successor
         ensemble.with_missing(-1)
 
 
-@pytest.mark.parametrize(
-    ("sizes", "infos", "declared", "columns"),
-    [
-        ([3], ["[0:2]", "-1:0:1:2"], {1}, (1,)),
-        ([3], ["[0:9]", "[0.5:2]", "[0:2]"], set(), (2,)),
-        ([3], ["-1:0:7", "-1:0:1:2"], {0, 1}, (1,)),
-        ([1, 2], ["none", "none", "-1:0:1"], {1, 2}, (1, 2)),
-        ([2, 4], ["[0:1]", "-1:0:1:3", "[0:1]"], {1}, (0, 1)),
-    ],
-)
-def test_lightgbm_category_lists_find_their_columns(sizes, infos, declared, columns):
-    assert category_columns([range(size) for size in sizes], infos, declared) == columns
-
-
-def test_lightgbm_category_lists_are_not_guessed():
-    with pytest.raises(InputError, match="does not say which columns"):
-        category_columns([["no", "yes"]], ["[0:1]", "[0:1]"], set())
-
-
 def test_a_column_may_be_encoded_twice_and_passed_on_as_a_number():
     columns = make_column_transformer(
         (OneHotEncoder(), ["plan"]),
@@ -155,12 +135,6 @@ def test_a_pipeline_without_names_keeps_each_columns_position():
 def test_a_pipeline_that_hands_on_data_frames_is_read():
     make = zoo.piped(OneHotEncoder(sparse_output=False, handle_unknown="ignore"), zoo.sk(zoo.HIST))
     check(lambda size: make(size).set_output(transform="pandas"), zoo.everything)
-
-
-def test_two_kinds_of_missing_in_one_column_are_refused():
-    make = zoo.piped(zoo.ONE_HOT, zoo.xgb(), others=zoo.FILL, sparse=True)
-    with pytest.raises(InputError, match="sparse_threshold=0"):
-        read_model(zoo.sklearn_style(make, zoo.everything, "flags", SIZE).model)
 
 
 def test_the_fingerprint_follows_every_part_of_a_tree():

@@ -47,7 +47,7 @@ def with_ids(table):
 @pytest.mark.parametrize("kind", zoo.BUILDERS)
 def test_a_model_is_explained_exactly(spark, kind, tmp_path):
     case = zoo.build(kind)
-    table = walker.with_edge_rows(read_model(case.model), case.table, most=300)
+    table = walker.with_edge_rows(zoo.read(case), case.table, most=300)
     found = mine_save_load_explain(case, table, with_ids(table), tmp_path)
     with_ids(table).to_parquet(tmp_path / "table")
     assert_sql_selects_the_counted_rows(spark.read.parquet(str(tmp_path / "table")), *found)

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 from sklearn import ensemble, linear_model
+from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.load import read_model
@@ -72,7 +72,7 @@ def test_a_file_cut_short_is_refused(kind, name, tmp_path):
         (b'{"rules": []}', "not a model file"),
         (b'[{"nodeid": 0}]', "not as a dump"),
         (b'{"tree_info": []}', "LightGBM's JSON dump"),
-        (b"binf\0\0\0?", "legacy binary.*XGBoost 3.0 or older"),
+        (b"binf\0\0\0?", "legacy binary.*XGBoost 3.0 or older|XGBoost cannot load"),
     ],
 )
 def test_another_kind_of_file_is_refused(content, message, tmp_path):
@@ -108,22 +108,18 @@ def test_a_pickle_is_loaded_only_on_request(tmp_path):
 
 
 def test_an_xgboost_file_is_read_with_no_model_library(tmp_path):
-    save("xgboost", tmp_path / "model.ubj")
+    save("xgboost", tmp_path / "model.json")
     libraries = {"xgboost", "lightgbm", "sklearn", "catboost", "pyspark", "mlflow"}
     code = (
         "import sys; from te2rules_spark.readers.load import read_model; read_model(sys.argv[1]); "
         f"print(*{libraries} & set(sys.modules))"
     )
-    run = [sys.executable, "-c", code, tmp_path / "model.ubj"]
+    run = [sys.executable, "-c", code, tmp_path / "model.json"]
     assert subprocess.run(run, capture_output=True, check=True, text=True).stdout.strip() == ""
 
 
 def fitted(make, rows=ROWS, labels=FLAGS, **options):
     return lambda: make(SIZE).fit(rows, labels, **options)
-
-
-def squared_error(labels, scores):
-    return scores - labels, np.ones_like(scores)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -137,14 +133,13 @@ def squared_error(labels, scores):
             "vector",
         ),
         (fitted(zoo.lgbm(linear_tree=True)), "linear trees"),
-        (fitted(zoo.lgbm("LGBMRegressor", objective=squared_error)), "objective custom"),
         (fitted(zoo.cat(), TABLE[["visits", "plan"]], cat_features=["plan"]), "categorical feat"),
         (fitted(zoo.cat("CatBoostRegressor", loss_function="RMSEWithUncertainty")), "Uncertainty"),
         (fitted(zoo.sk(zoo.FOREST), labels=np.c_[FLAGS, FLAGS]), "2 targets"),
         (fitted(zoo.sk(zoo.BOOSTING, init=linear_model.LogisticRegression())), "own init"),
         (fitted(lambda _: linear_model.LogisticRegression()), "type LogisticRegression"),
         (fitted(lambda _: ensemble.AdaBoostClassifier(n_estimators=2)), "AdaBoostClassifier"),
-        (fitted(lambda size: make_pipeline(StandardScaler(), zoo.xgb()(size))), "StandardScaler"),
+        (fitted(lambda size: make_pipeline(PCA(), zoo.xgb()(size))), "PCA, which mixes"),
         (lambda: zoo.xgb()(SIZE), "XGBClassifier is not fitted"),
         (lambda: zoo.lgbm()(SIZE), "LGBMClassifier is not fitted"),
         (lambda: zoo.cat()(SIZE), "CatBoostClassifier is not fitted"),
@@ -213,3 +208,30 @@ def test_an_unknown_objective_or_kind_of_split_is_refused(tmp_path):
 
     with pytest.raises(InputError, match="kind of split"):
         edited("xgboost", tmp_path, novel_split)
+
+
+def test_json_from_before_categorical_splits_is_read(tmp_path):
+    def as_in_1_2(learner):
+        for tree in learner["gradient_booster"]["model"]["trees"]:
+            for key in [key for key in tree if key.startswith(("categories", "split_type"))]:
+                del tree[key]
+
+    saved, model = edited("xgboost", tmp_path, as_in_1_2)
+    assert saved.id == model.id
+
+
+def test_an_expectile_regressor_predicts_its_margin(tmp_path):
+    def rename(learner):
+        learner["objective"]["name"] = "reg:expectileerror"
+
+    saved, model = edited("xgboost regressor", tmp_path, rename)
+    assert saved.id == model.id
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_legacy_file_is_read_where_the_installed_xgboost_loads_it(tmp_path):
+    if not pytest.importorskip("xgboost").__version__.startswith("2."):
+        pytest.skip("later releases do not write the legacy format")
+    booster = zoo.build("xgboost").model.get_booster()
+    (tmp_path / "model.xgb").write_bytes(booster.save_raw("deprecated"))
+    assert read_model(tmp_path / "model.xgb").id == read_model(booster).id

@@ -5,6 +5,7 @@ import pytest
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.load import read_model
 from tests.readers import spark_zoo, zoo
+from tests.readers.test_traps import flagged_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NO_REQUIREMENTS = {"pip_requirements": []}  # inferring them starts a process
@@ -83,7 +84,39 @@ def test_the_signature_names_the_inputs_of_a_model_trained_on_an_array(mlflow, t
     model = zoo.xgb()(zoo.Size()).fit(table.to_numpy(), risk > 3)
     signature = mlflow.models.infer_signature(table)
     mlflow.xgboost.save_model(model, tmp_path / "model", signature=signature, **NO_REQUIREMENTS)
-    assert [feature.name for feature in read_model(tmp_path / "model").features] == zoo.NUMBERS
+    served, shuffled = mlflow.pyfunc.load_model(tmp_path / "model"), table[zoo.NUMBERS[::-1]]
+    for given in (tmp_path / "model", served):
+        assert [feature.name for feature in read_model(given).features] == zoo.NUMBERS
+        assert flagged_rows(given, shuffled) == served.predict(shuffled).nonzero()[0].tolist()
+
+
+def test_an_early_stopped_booster_is_read_as_it_is_served(mlflow, tmp_path):
+    case = zoo.build("xgboost stopped early")
+    mlflow.xgboost.save_model(case.model.get_booster(), tmp_path / "model", **NO_REQUIREMENTS)
+    served = mlflow.pyfunc.load_model(tmp_path / "model")
+    flagged = (served.predict(case.table) > 0.5).nonzero()[0].tolist()
+    assert (
+        flagged_rows(served, case.table) == flagged_rows(tmp_path / "model", case.table) == flagged
+    )
+
+
+def test_a_feature_store_model_is_read_as_the_model_inside_it(mlflow, tmp_path):
+    model = zoo.build("xgboost").model
+    mlflow.xgboost.save_model(model, tmp_path / "feature_store/raw_model", **NO_REQUIREMENTS)
+    loader = {"loader_module": "databricks.feature_store.mlflow_model"}
+    data = str(tmp_path / "feature_store")
+    mlflow.pyfunc.save_model(tmp_path / "model", data_path=data, **loader, **NO_REQUIREMENTS)
+    assert read_model(tmp_path / "model").id == read_model(model).id
+
+
+def test_a_loaded_model_of_the_users_own_code_is_refused_with_a_way_out(mlflow, tmp_path):
+    class Scorer(mlflow.pyfunc.PythonModel):
+        def predict(self, context, model_input):
+            return model_input.amount > 0.5
+
+    mlflow.pyfunc.save_model(tmp_path / "model", python_model=Scorer(), **NO_REQUIREMENTS)
+    with pytest.raises(InputError, match=r"hides its trees.*prediction_col"):
+        read_model(mlflow.pyfunc.load_model(tmp_path / "model"))
 
 
 def test_a_model_that_is_only_python_code_is_refused(mlflow, tmp_path):

@@ -41,7 +41,7 @@ def assert_gives_the_objects_answer(case, table):
 @pytest.mark.parametrize("kind", zoo.BUILDERS)
 def test_the_predictor_runs_each_kind_of_model(kind):
     case = zoo.build(kind)
-    table = walker.with_edge_rows(read_model(case.model), case.table.head(60), most=60)
+    table = walker.with_edge_rows(zoo.read(case), case.table.head(60), most=60)
     assert_gives_the_objects_answer(case, table)
 
 

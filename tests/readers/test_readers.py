@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from te2rules_spark.readers.load import read_model
 from tests.readers import walker, zoo
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories", "ignore:X does not have")
@@ -13,7 +12,7 @@ def assert_agrees(ensemble, case, table, prepared=None):
     decision = ensemble.output.decision(case.settings.get("threshold"), case.settings.get("target"))
     verdicts = decision.apply(walker.margins(ensemble, table if prepared is None else prepared))
     scores, flags = case.predict(table)
-    tolerance = 2e-6 if ensemble.base.dtype == np.float32 else 1e-12
+    tolerance = 2e-6 if "XGBoost" in ensemble.library else 1e-12
     np.testing.assert_allclose(verdicts.score, scores, rtol=0, atol=tolerance)
     np.testing.assert_array_equal(verdicts.flagged, flags)
     assert 0 < flags.sum() < len(flags)
@@ -23,7 +22,7 @@ def assert_agrees(ensemble, case, table, prepared=None):
 @pytest.mark.parametrize("kind", zoo.BUILDERS)
 def test_scores_and_flags_are_the_librarys_own(kind):
     case = zoo.build(kind)
-    ensemble = read_model(case.model)
+    ensemble = zoo.read(case)
     assert_agrees(ensemble, case, walker.with_edge_rows(ensemble, case.table))
     for tree in ensemble.trees:
         children = np.concatenate([tree.left, tree.right])

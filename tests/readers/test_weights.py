@@ -14,7 +14,7 @@ from tests.readers import walker, zoo
 
 
 def forest_of(ensemble, table):
-    frame, settings = as_frame(table), Settings()
+    frame, settings = as_frame(table), Settings(target=ensemble.output.classes[1])
     return plan_reading(name_features(ensemble, frame, settings), frame, settings).forest
 
 

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from te2rules_spark.readers.encoders import plain_labels
+
 
 def cell(feature, position, table):
     """A feature's raw values, as a list with None for missing."""
@@ -14,12 +16,15 @@ def cell(feature, position, table):
         values = table.iloc[:, position] if feature.name is None else table[feature.name]
     low, high = feature.sentinel or (math.inf, math.inf)
     return [
-        None if pd.isna(value) or (not isinstance(value, str) and low < value <= high) else value
+        None
+        if pd.isna(value) or (not isinstance(value, str | pd.Interval) and low < value <= high)
+        else value
         for value in values
     ]
 
 
 def code_of(feature, value):
+    value = plain_labels([value], "categories")[0]
     for spelling in (value, str(value)):  # Spark's StringIndexer names the number 3 as "3"
         if spelling in feature.categories:
             return feature.categories.index(spelling)
@@ -98,12 +103,13 @@ def _hard_values(ensemble, table, tree, node):
     feature = ensemble.features[tree.feature[node]]
     column = table[_column_name(feature, tree.feature[node], table)]
     is_integer = column.dtype.kind == "i"
-    values = [math.nan] if feature.accepts_missing and not is_integer else []
+    missing = None if feature.form == "none" else math.nan
+    values = [missing] if feature.accepts_missing and not is_integer else []
     if feature.sentinel:
         values.append(int(ensemble.missing or 0))
     if feature.categories is not None:
         seen = column.dropna().iloc[0]
-        unseen = "unseen" if isinstance(seen, str) else 77
+        unseen = {str: "unseen", pd.Interval: pd.Interval(7.0, 8.0)}.get(type(seen), 77)
         return values + [unseen] * feature.accepts_unseen
     for bound in (tree.bound[node], *(feature.sentinel or ())):
         if abs(bound) > 1e30:
@@ -114,4 +120,5 @@ def _hard_values(ensemble, table, tree, node):
             on = np.float32(bound) if column.dtype == np.float32 else np.float64(bound)
             sides = np.array([-np.inf, np.inf], dtype=on.dtype)
             values += [float(on), *np.nextafter(on, sides).tolist()]
-    return values
+    low, high = feature.domain or (-math.inf, math.inf)
+    return [value for value in values if not (value <= low or value > high)]

@@ -7,12 +7,19 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import ensemble, tree
+from sklearn import ensemble, model_selection, preprocessing, tree
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from te2rules_spark.data.binding import name_features
+from te2rules_spark.engines.frames import as_frame
+from te2rules_spark.readers.load import read_model
+from te2rules_spark.settings import Settings
 
 NUMBERS = ["amount", "visits", "opened", "ratio", "drift"]
 CATEGORIES = ["country", "plan"]
@@ -35,6 +42,11 @@ class Case:
     """From a table to the library's own scores of the target, and its flags."""
     settings: dict = field(default_factory=dict)
     """What `RuleMiner` needs besides: a threshold or a target."""
+
+
+def read(case):
+    """The case's model as a run reads it, with what its file leaves open settled by the table."""
+    return name_features(read_model(case.model), as_frame(case.table), Settings())
 
 
 def accounts(rows, seed=0):
@@ -112,6 +124,18 @@ def with_codes(table):
     return table[NUMBERS].assign(country=table.country.astype("category").cat.codes.astype(int) + 1)
 
 
+def with_none(table):
+    return table.assign(country=table.country.astype(object).where(table.country.notna(), None))
+
+
+def with_bands(table):
+    return table.assign(plan=pd.cut(table.ratio, [0.05, 0.5, 0.75, 1]))
+
+
+def with_known_countries(table):
+    return table.fillna({"country": "?"})
+
+
 def everything(table):
     return table
 
@@ -187,6 +211,50 @@ def piped(encoder, final, *, others="passthrough", sparse=False):
     return make
 
 
+def after(*steps, final):
+    return lambda size: make_pipeline(*map(clone, steps), final(size))
+
+
+def calibrated(inner, **options):
+    def make(size):
+        pytest.importorskip("sklearn", "1.8" if options.get("method") == "temperature" else "1.3")
+        return CalibratedClassifierCV(inner(size), cv=2, **options)
+
+    return make
+
+
+def cut(kind, inner, **options):
+    def make(size):
+        pytest.importorskip("sklearn", "1.5")
+        return getattr(model_selection, kind)(inner(size), **options)
+
+    return make
+
+
+def voting(*members, **options):
+    def make(size):
+        named = [(f"member {n}", member(size)) for n, member in enumerate(members)]
+        return ensemble.VotingClassifier(named, voting="soft", **options)
+
+    return make
+
+
+def bagging(member, kind=ensemble.BaggingClassifier):
+    return lambda size: kind(member(size), n_estimators=3, max_features=4, random_state=0)
+
+
+def own_features(table):
+    return table.assign(visits=-np.sqrt(table.visits), amount=table.amount.clip(0.2, 0.8))
+
+
+def in_bands(table):
+    return table.assign(visits=pd.cut(table.visits, [-1, 1, 3, 6], labels=["few", "some", "many"]))
+
+
+def squared_error(labels, scores):
+    return scores - labels, np.ones_like(scores)
+
+
 ONE_HOT = OneHotEncoder(handle_unknown="ignore")
 RARE_ONE_HOT = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=5, drop="first")
 ORDINAL = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
@@ -194,6 +262,11 @@ FILLED_ONE_HOT = make_pipeline(SimpleImputer(strategy="constant", fill_value="-"
 FILL = SimpleImputer(strategy="median")
 BOOSTING, HIST = ensemble.GradientBoostingClassifier, ensemble.HistGradientBoostingClassifier
 FOREST = ensemble.RandomForestClassifier
+FILL_AND_SCALE = make_pipeline(FILL, StandardScaler())
+LOG = FunctionTransformer(np.log1p)
+MARK = SimpleImputer(add_indicator=True)
+TARGET = preprocessing.TargetEncoder()
+BANDS = make_column_transformer((OneHotEncoder(), ["visits"]), remainder="passthrough")
 
 _KINDS = {
     "xgboost": (xgb(), numbers, "flags"),
@@ -253,6 +326,55 @@ _KINDS = {
     "one-hot sparse xgboost": (piped(ONE_HOT, xgb(), sparse=True), everything, "flags"),
     "ordinal xgboost": (piped(ORDINAL, xgb()), everything, "flags"),
     "ordinal hist": (piped(ORDINAL, sk(HIST, categorical_features=[0, 1])), everything, "flags"),
+    "scaled xgboost": (after(StandardScaler(), final=xgb()), numbers, "flags"),
+    "log xgboost": (after(LOG, preprocessing.MinMaxScaler(), final=xgb()), numbers, "flags"),
+    "filled log forest": (after(FILL, LOG, final=sk(FOREST)), numbers, "flags"),
+    "quantile lightgbm": (
+        after(preprocessing.QuantileTransformer(n_quantiles=50), final=lgbm()),
+        numbers,
+        "flags",
+    ),
+    "power hist": (after(preprocessing.PowerTransformer(), final=sk(HIST)), numbers, "flags"),
+    "one-hot bins": (after(preprocessing.KBinsDiscretizer(4), final=xgb()), complete, "flags"),
+    "own function": (after(FunctionTransformer(own_features), final=xgb()), numbers, "flags"),
+    "own bands": (after(FunctionTransformer(in_bands), BANDS, final=xgb()), numbers, "flags"),
+    "marked and selected": (after(MARK, SelectKBest(k=5), final=sk(BOOSTING)), numbers, "flags"),
+    "target encoded": (piped(make_pipeline(TARGET, StandardScaler()), xgb()), everything, "grades"),
+    "one-hot none": (piped(FILLED_ONE_HOT, xgb()), with_none, "flags"),
+    "one-hot intervals": (piped(ONE_HOT, lgbm()), with_bands, "flags"),
+    "sparse filled xgboost": (piped(ONE_HOT, xgb(), others=FILL, sparse=True), everything, "flags"),
+    "sparse scaled xgboost": (
+        piped(ONE_HOT, xgb(), others=FILL_AND_SCALE, sparse=True),
+        everything,
+        "flags",
+    ),
+    "calibrated folds": (calibrated(piped(RARE_ONE_HOT, lgbm())), everything, "named flags"),
+    "calibrated isotonic": (calibrated(xgb(), method="isotonic", ensemble=False), numbers, "flags"),
+    "calibrated multiclass": (calibrated(sk(BOOSTING), method="isotonic"), complete, "grades"),
+    "calibrated temperature": (calibrated(sk(FOREST), method="temperature"), complete, "flags"),
+    "tuned cut": (cut("TunedThresholdClassifierCV", sk(FOREST), cv=2), complete, "flags"),
+    "fixed cut": (
+        cut("FixedThresholdClassifier", calibrated(cat()), threshold=0.3, pos_label="abuse"),
+        numbers,
+        "named flags",
+    ),
+    "fixed margin": (
+        cut("FixedThresholdClassifier", sk(HIST), threshold=1, response_method="decision_function"),
+        numbers,
+        "flags",
+    ),
+    "soft voting": (
+        voting(xgb(), sk(FOREST), after(StandardScaler(), final=lgbm()), weights=[2, 1, 1]),
+        complete,
+        "named flags",
+    ),
+    "bagged trees": (bagging(sk(tree.DecisionTreeClassifier)), complete, "flags"),
+    "bagged boosters": (
+        bagging(lgbm("LGBMRegressor"), ensemble.BaggingRegressor),
+        complete,
+        "value",
+    ),
+    "lightgbm own loss": (lgbm("LGBMRegressor", objective=squared_error), numbers, "value"),
 }
 BUILDERS = {name: partial(sklearn_style, *recipe) for name, recipe in _KINDS.items()} | {
     "xgboost stopped early": partial(

@@ -1,0 +1,185 @@
+"""Any scikit-learn step that maps each column by itself, known only through its `transform`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from te2rules_spark.errors import InputError
+from te2rules_spark.readers.cells import PASS_THE_LAST_STEP
+from te2rules_spark.readers.slots import Probe, Slot
+
+Columns = list[NDArray[Any]]
+
+_SIZES = (0.01, 0.375, 0.75, 2, 3, 5, 12, 25, 45, 70, 150, 700, 3e3, 4e4, 2e5, 1e7, 2e9, 1e30)
+_TRIALS = np.array([1, 0, -1, np.nan, *_SIZES, -0.5, -7, -99, -999, -9999, -1e30])
+# The kinds of value that a step may refuse, each with an example.
+_REFUSABLE = (
+    (np.nan, np.isnan),
+    (np.inf, np.isinf),
+    (0.0, lambda values: values == 0),
+    (-1.0, lambda values: values < 0),
+)
+_MOST_TRIED_COLUMNS = 500
+
+
+def cannot_see_through(step: Any, reason: str) -> InputError:
+    function = getattr(getattr(step, "func", None), "__name__", None)
+    name = type(step).__name__ + (f" ({function})" if function else "")
+    return InputError(
+        f"Rules cannot see through this pipeline's {name}, which {reason}. {PASS_THE_LAST_STEP}"
+    )
+
+
+class Step:
+    def __init__(self, step: Any, inputs: Sequence[Slot], names: Any = None) -> None:
+        from sklearn.base import OneToOneFeatureMixin
+        from sklearn.preprocessing import KBinsDiscretizer, Normalizer
+
+        self._step, self._inputs = step, inputs
+        self._names = getattr(step, "feature_names_in_", names)
+        self._is_sparse = False
+        is_known = isinstance(step, OneToOneFeatureMixin | KBinsDiscretizer)
+        is_own = type(step).__module__.startswith("sklearn.")
+        self._is_one_to_one = is_known and is_own and not isinstance(step, Normalizer)
+        self._transformed([np.ones(2)] * len(inputs))
+        self._refusals = [(test, self._refusing(example)) for example, test in _REFUSABLE]
+
+    def outputs(self) -> list[Slot]:
+        inputs = self._inputs
+        trials = [_TRIALS] * len(inputs)
+        tried, refused = self._run(trials)
+        sources = range(len(inputs)) if self._is_one_to_one else self._sources(len(tried))
+        own = [np.ones(1) if slot.codes is None else slot.own_values() for slot in inputs]
+        distinct = [np.unique(values, return_inverse=True) for values in own]
+        size = max(len(values) for values, _ in distinct)
+        coded, _ = self._run([np.resize(values, size) for values, _ in distinct])
+        made = []
+        for output, source in enumerate(sources):
+            slot, values = inputs[source], tried[output]
+            if slot.codes is not None:
+                slot = slot.holding(coded[output][distinct[source][1]].astype(np.float64))
+            elif slot.is_passed_on and not refused[source].any() and self._keeps(values, source):
+                # It may hold text, which only an encoder further on can tell.
+                fill = values[np.isnan(_TRIALS)].tolist()[0]
+                slot = slot if pd.isna(fill) else slot.filled(fill)
+            else:
+                slot = replace(slot, fill=None, curve=self._curve(output))
+            made.append(replace(slot, is_float32=values.dtype == "f4", is_sparse=self._is_sparse))
+        return made
+
+    def _keeps(self, values: NDArray[Any], source: int) -> bool:
+        given = self._as_typed(_TRIALS, source)
+        return not self._is_one_to_one and bool(((values == given) | np.isnan(given)).all())
+
+    def _curve(self, output: int) -> Any:
+        def curve(probe: Probe) -> NDArray[Any]:
+            if self not in probe.outputs:
+                inputs = [
+                    slot.at(probe) if slot.codes is None else np.ones(probe.rows)
+                    for slot in self._inputs
+                ]
+                probe.outputs[self], refused = self._run(inputs)
+                for slot, rows in zip(self._inputs, refused, strict=True):
+                    if slot.key in probe.refused:
+                        probe.refused[slot.key] |= rows
+            return probe.outputs[self][output]
+
+        return curve
+
+    def _sources(self, n_outputs: int) -> list[int]:
+        """The one input that each output follows, found by changing one input at a time."""
+        count, size = len(self._inputs), 3 * len(_TRIALS)
+        if count > _MOST_TRIED_COLUMNS:
+            raise cannot_see_through(self._step, f"takes over {_MOST_TRIED_COLUMNS} columns")
+        random = np.random.default_rng(0)
+        before = [random.permutation(np.tile(_TRIALS, 3)) for _ in range(count)]
+        usual, _ = self._run(before)
+        few, _ = self._run([values[: size // 4] for values in before])
+        if any(_differ(a[: size // 4], b) for a, b in zip(usual, few, strict=False)):
+            raise cannot_see_through(self._step, "makes a row's values depend on other rows")
+        sources: list[list[int]] = [[] for _ in range(n_outputs)]
+        for source in range(count):
+            after, _ = self._run([*before[:source], np.tile(_TRIALS, 3), *before[source + 1 :]])
+            if not len(after) == len(few) == n_outputs:
+                raise cannot_see_through(self._step, "makes other columns for other rows")
+            for output in range(n_outputs):
+                sources[output] += [source] * _differ(usual[output], after[output])
+        if any(len(found) > 1 for found in sources):
+            raise cannot_see_through(self._step, "mixes columns")
+        if not all(sources):
+            raise cannot_see_through(self._step, "maps values that it does not list")
+        return [found[0] for found in sources]
+
+    def _refusing(self, example: float) -> list[bool]:
+        """Per input, whether the step raises on this value."""
+
+        def fails(sources: Any) -> bool:
+            try:
+                self._transformed([np.array([1, example if i in sources else 1]) for i in every])
+            except InputError:
+                return True
+            return False
+
+        every = range(len(self._inputs))
+        if not fails(every):
+            return [False] * len(every)
+        is_tried = not self._is_one_to_one and len(every) <= _MOST_TRIED_COLUMNS
+        return [not is_tried or fails([source]) for source in every]
+
+    def _run(self, inputs: Columns) -> tuple[Columns, Columns]:
+        """The outputs, and per input the rows that had to be left out."""
+        inputs, refused = list(inputs), []
+        for source, values in enumerate(inputs):
+            rows = np.zeros(len(values), bool)
+            if values.dtype != object:
+                values = self._as_typed(values, source)
+                for test, is_refusing in self._refusals:
+                    if is_refusing[source]:
+                        rows |= test(values)
+                inputs[source] = np.where(rows, 1, values) if rows.any() else values
+            refused.append(rows)
+        return self._transformed(inputs), refused
+
+    def _as_typed(self, values: NDArray[Any], source: int) -> NDArray[Any]:
+        if values.dtype == object:
+            return values
+        with np.errstate(over="ignore"):
+            return values.astype("f4" if self._inputs[source].is_float32 else "f8", copy=False)
+
+    def _transformed(self, inputs: Columns) -> Columns:
+        from scipy import sparse
+
+        inputs = [self._as_typed(values, source) for source, values in enumerate(inputs)]
+        table: Any
+        if self._names is not None:
+            table = pd.DataFrame(dict(enumerate(inputs))).set_axis(list(self._names), axis=1)
+        else:
+            table = np.array(inputs).T
+            table = sparse.csr_matrix(table) if self._inputs[0].is_sparse else table
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore")
+                made = self._step.transform(table)
+            self._is_sparse = sparse.issparse(made)
+            if isinstance(made, pd.DataFrame):
+                columns = [column.to_numpy() for _, column in made.items()]
+            else:
+                made = made.toarray() if self._is_sparse else np.asarray(made)
+                columns = list(made.reshape(len(made), -1).T)
+        except Exception as error:  # A user's function can raise anything.
+            reason = f"fails on trial numbers ({type(error).__name__}: {str(error)[:200]})"
+            raise cannot_see_through(self._step, reason) from error
+        if any(len(column) != len(inputs[0]) for column in columns):
+            raise cannot_see_through(self._step, "adds or drops rows")
+        return columns
+
+
+def _differ(one: NDArray[Any], other: NDArray[Any]) -> bool:
+    return not ((one == other) | (pd.isna(one) & pd.isna(other))).all()
