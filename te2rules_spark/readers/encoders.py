@@ -97,7 +97,7 @@ def _has_two_kinds_of_missing(slot: Slot, inner: Feature) -> bool:
     is_filled_apart = (
         slot.fill is not None and not inner.sentinel[0] < slot.fill <= inner.sentinel[1]
     )
-    return is_filled_apart or slot.raw.sentinel is not None
+    return is_filled_apart or slot.raw.sentinel not in (None, inner.sentinel)
 
 
 def _as_the_model_reads(slot: Slot, inner: Feature) -> Feature:

@@ -12,6 +12,7 @@ from te2rules_spark.readers.ensemble import Tree
 from te2rules_spark.readers.trees import summed_up
 
 MOST_NODES = 4_000_000
+_MOST_LEAVES_UNPRUNED = 2048
 
 
 class Ask(NamedTuple):
@@ -55,6 +56,8 @@ class _Graft:
         self._tests = list(
             zip(tree.feature.tolist(), tree.bound.tolist(), tree.missing_left.tolist(), strict=True)
         )
+        # Dropping what no row can reach shifts contributions a little, so small trees keep it.
+        self._prunes = self._leaves_below(0) > _MOST_LEAVES_UNPRUNED
         self._ranges: dict[int, tuple[float, float, bool]] = {}
         """Per number, what can still reach the current node: low < x <= high, and missing."""
         self._nodes: list[list[float]] = []
@@ -80,6 +83,16 @@ class _Graft:
             input=old.own_input[origin],
         )
 
+    def _leaves_below(self, node: int) -> int:
+        if self._children[node][0] < 0:
+            return 1
+        below = list(map(self._leaves_below, self._children[node]))
+
+        def after(ask: Ask | bool) -> int:
+            return below[ask] if isinstance(ask, bool) else after(ask.left) + after(ask.right)
+
+        return after(self._asks[node]) if node in self._asks else sum(below)
+
     def _copy(self, node: int) -> int:
         if self._children[node][0] < 0:
             return self._add(node, 0, False)
@@ -91,7 +104,7 @@ class _Graft:
         feature, bound, missing_left = ask[:3]
         before = low, high, missing = self._ranges.get(feature, (-np.inf, np.inf, True))
         sides = [before, before]
-        if node not in self._old.categories_left:
+        if self._prunes and node not in self._old.categories_left:
             sides = [
                 (low, min(high, bound), missing and missing_left),
                 (max(low, bound), high, missing and not missing_left),

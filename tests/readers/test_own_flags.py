@@ -47,8 +47,9 @@ def test_an_ordered_category_of_plain_integers_is_never_guessed(tmp_path):
     with pytest.raises(InputError, match="which of 'grade', 'children' was a pandas category"):
         flagged_rows(model, plain)
     model.booster_.save_model(tmp_path / "model.txt")
-    found = flagged_rows(tmp_path / "model.txt", plain, categories={"grade": [1, 2, 3, 4]})
-    assert found == own_flags(model, table)
+    rules = RuleMiner(categories={"grade": [1, 2, 3, 4]}).fit(tmp_path / "model.txt", plain)
+    assert rules.fidelity.flagged == len(own_flags(model, table))
+    assert rules.to_pandas().text.tolist() == ["grade = 3"]
 
 
 def test_an_unordered_category_of_plain_integers_needs_no_help():
