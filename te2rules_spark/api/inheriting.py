@@ -28,7 +28,7 @@ _OF_THE_LIST = ("max_rules", "method", "num_stages")
 def inherited_settings(
     given: Mapping[str, Any], book: RuleBook | None, *, is_mining: bool = False
 ) -> Settings:
-    """All but what the model may know better: see `read_inheriting` and `settled`."""
+    """All but what the model may know better: see `read_inheriting` and `finish_inheriting`."""
     left_out = {*_OF_ONE_RUN, *_OF_THE_MODEL, *(() if is_mining else _OF_THE_LIST)}
     saved = book.settings if book else {}
     names = (Settings.model_fields.keys() & saved.keys()) - left_out
@@ -78,10 +78,10 @@ def flags_as_mined(book: RuleBook, ensemble: Ensemble) -> bool:
     return has_its_trees and ensemble.missing == book.settings["missing"]
 
 
-def settled(
+def finish_inheriting(
     ensemble: Ensemble, settings: Settings, given: Mapping[str, Any], book: RuleBook
 ) -> tuple[Ensemble, Settings]:
-    """Finish inheriting, now that the model is read."""
+    """Inherit what depends on the model, now that it is read."""
     updates = inherited_names(book, ensemble, settings)
     if not is_mined_from(book, ensemble):
         if updates.get("categories"):
@@ -102,9 +102,10 @@ def inherited_names(book: RuleBook, ensemble: Ensemble, settings: Settings) -> d
     if settings.categories is None and book.settings["categories"]:
         coded = {feature.name for feature in ensemble.features if feature.codes_only}
         saved = book.settings["categories"].items()
-        names["categories"] = {
-            n: c for n, c in saved if n in coded or (coded and "feature_cols" in names)
-        }
+        # Names may also have settled what the model's file leaves open.
+        has_settled = ensemble.settled is not None and is_mined_from(book, ensemble)
+        takes_all = has_settled or (bool(coded) and "feature_cols" in names)
+        names["categories"] = {n: c for n, c in saved if n in coded or takes_all}
     return names
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from te2rules_spark.api.inheriting import (
+    finish_inheriting,
     flags_as_mined,
     inherited_settings,
     read_inheriting,
-    settled,
 )
+from te2rules_spark.data import plausibility
 from te2rules_spark.data.binding import name_features, source_of
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
 from te2rules_spark.data.population import Population
@@ -46,7 +47,9 @@ class Inputs:
     def read(self, tables: Sequence[tuple[Table, Reading]]) -> Population:
         """Read the tables, and check our reading of the model on the first."""
         population = Population(self.frame.engine, tables)
-        verify_flags(self.ensemble, self.reading, population.raw_samples[0].rows(*Part))
+        sample = population.raw_samples[0]
+        plausibility.check_inputs(self.ensemble, sample.rows(Part.UNIFORM))
+        verify_flags(self.ensemble, self.reading, sample.rows(*Part))
         return population
 
     def model_id(self, book: RuleBook) -> ModelId:
@@ -96,7 +99,7 @@ def open_inputs(
     if spark:
         ensemble = with_slot_names(ensemble, frame.data)
     if heir_of:
-        ensemble, settings = settled(ensemble, settings, given, heir_of)
+        ensemble, settings = finish_inheriting(ensemble, settings, given, heir_of)
     unnamed, ensemble = ensemble, name_features(ensemble, frame, settings, others)
     settings = settings.model_copy(update={"categories": _needed(settings, unnamed, ensemble)})
     ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
@@ -119,16 +122,18 @@ def announce_categories(frame: Frame, grid: Grid) -> None:
 
 
 def _sampling_for_checks(reading: Reading, ensemble: Ensemble, frame: Frame) -> Reading:
-    """The model's own `predict` also takes the columns that none of its trees splits on."""
-    if ensemble.predictor is None or reading.prediction_col:
-        return reading
-    needed = ensemble.predictor.columns(ensemble, frame.names)
-    more = tuple(name for name in needed if name not in reading.names)
+    """The checks also need the columns that the model takes, but none of its trees splits on."""
+    needed = list(map(source_of, ensemble.features)) if plausibility.is_needed(ensemble) else []
+    if ensemble.predictor and not reading.prediction_col:
+        needed += ensemble.predictor.columns(ensemble, frame.names)
+    more = tuple(name for name in dict.fromkeys(needed) if name not in reading.names)
     return replace(reading, sampling=reading.sampling._replace(more_columns=more))
 
 
 def _needed(settings: Settings, unnamed: Ensemble, named: Ensemble) -> dict[str, Any] | None:
     """The `categories` that the model lacks. Saving others would only spread their names."""
+    if unnamed.settled:
+        return settings.categories
     pairs = zip(unnamed.features, named.features, strict=True)
     coded = {after.name for before, after in pairs if before.codes_only}
     return {name: c for name, c in (settings.categories or {}).items() if name in coded} or None

@@ -75,8 +75,10 @@ class SparkEngine:
 
     def hold(self, table: DataFrame) -> DataFrame:
         # Unlike the cache, a checkpoint is never computed again, and Spark frees it with the last
-        # DataFrame that uses it. Connect 3.5 has none, and a platform may refuse it.
-        with suppress(Exception):
+        # DataFrame that uses it.
+        if self._context:
+            return table.localCheckpoint()
+        with suppress(Exception):  # Connect 3.5 has none, and a platform may refuse it.
             return table.localCheckpoint()
         if self._scratch:
             return self._keep_in_scratch(table, self._scratch, _release_at_exit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +36,7 @@ def value_hashes(start: Bits, arrays: Iterable[pa.Array]) -> Bits:
     return hashes
 
 
-def _fixed(array: NDArray[np.generic]) -> NDArray[np.generic]:
+def _fixed(array: NDArray[Any]) -> NDArray[Any]:
     """Arrow gives arrays that can be written and others, and Numba would compile for each."""
     view = array.view()
     view.flags.writeable = False

@@ -14,6 +14,7 @@ from te2rules_spark.data.raw_sample import Part
 from te2rules_spark.data.snapshot import Step
 from te2rules_spark.demo.accounts import CATEGORIES
 from te2rules_spark.kernels.binning import bin_columns
+from te2rules_spark.storage import has_jvm
 from tests.cases import demo_case, demo_rules, random_case
 
 ROWS = pa.schema([("role", pa.int32()), ("rows", pa.int64())])
@@ -110,7 +111,7 @@ def test_a_random_filter_gives_true_counts_or_an_error_that_scratch_cures(upload
 
 
 def test_files_that_stay_on_another_machine_are_missed(spark, upload, tmp_path, monkeypatch):
-    if spark.version < "4" and "connect" in type(spark).__module__:
+    if spark.version < "4" and not has_jvm(spark):
         pytest.skip("Spark Connect 3.5 reports no observation")
     model, table, _ = demo_case(rows=2_000)
     data = upload(table).repartition(2)
@@ -132,13 +133,13 @@ def test_explain_keeps_the_rows_that_it_counted(spark, overwrite):
     try:
         assert {row.account_id for row in explanations.collect()} == set(table.account_id[flagged])
     except Exception as error:  # Spark Connect 3.5 has nothing but the cache to hold them in.
-        assert (
-            spark.version < "4" and "connect" in type(spark).__module__ and "scratch" in str(error)
-        )
+        assert spark.version < "4" and not has_jvm(spark) and "scratch" in str(error)
 
 
 @pytest.mark.parametrize("scratch", [None, "default"])
-def test_explain_holds_its_rows_without_checkpoints_too(upload, monkeypatch, scratch):
+def test_explain_holds_its_rows_without_checkpoints_too(spark, upload, monkeypatch, scratch):
+    if has_jvm(spark):
+        pytest.skip("a classic session always has checkpoints")
     model, table, flagged = demo_case(rows=2_000)
     data, at_exit = upload(table), []
     monkeypatch.setattr(type(data), "localCheckpoint", None, raising=False)

@@ -1,6 +1,7 @@
 """The flags that are explained are those of the very object that the user passed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
@@ -40,8 +41,9 @@ class Harmless(XGBClassifier):
 )
 def test_a_step_that_the_trees_lack_is_refused_with_a_row_and_a_cause(kind, cause):
     _, table, label = random_case(1, rows=2_000)
-    model = kind(n_estimators=8, max_depth=3, random_state=0).fit(table.assign(is_partner=0), label)
-    table = table.assign(is_partner=(table.index % 50 == 0).astype(int)).fillna(0)
+    table = table.fillna(0).assign(is_partner=0)
+    model = kind(n_estimators=8, max_depth=3, random_state=0).fit(table, label)
+    table["is_partner"] = (table.index % 50 == 0).astype(int)
     with pytest.raises(InputError, match=f"This {kind.__name__} and its trees.*amount=.*{cause}"):
         RuleMiner().fit(model, table)
 
@@ -74,6 +76,26 @@ def test_a_right_model_is_never_refused():
         ]:
             rules = RuleMiner(max_rules=1, **settings).fit(model, table.assign(flag=flagged))
             assert rules.fidelity.flagged == flagged.sum()
+
+
+def test_a_model_without_names_is_refused_columns_that_do_not_fit_it(tmp_path):
+    _, table, label = random_case(1, rows=2_000)
+    table = table.assign(amount=table["amount"] * 1e4 + 5e4, unused=0)
+    XGBClassifier(n_estimators=20).fit(table.to_numpy(), label).save_model(tmp_path / "model.json")
+    miner = RuleMiner(max_rules=1)
+    assert len(miner.fit(tmp_path / "model.json", table))
+    with pytest.raises(InputError, match="do not fit it in their order"):
+        miner.fit(tmp_path / "model.json", table[["count", "rate", "amount", "level", "unused"]])
+
+
+def test_names_that_settle_a_models_columns_are_inherited():
+    lightgbm = pytest.importorskip("lightgbm")
+    plain = pd.DataFrame({"grade": [1, 2, 3, 4] * 60, "children": [0, 1, 2] * 80})
+    table = plain.assign(grade=pd.Categorical(plain.grade, ordered=True))
+    label = (plain.grade == 3) & (plain.children > 0)
+    model = lightgbm.LGBMClassifier(n_estimators=30, verbose=-1).fit(table, label)
+    rules = RuleMiner(categories={"grade": [1, 2, 3, 4]}).fit(model, plain)
+    assert rules.evaluate(model, plain).fidelity.flagged == model.predict(table).sum() > 0
 
 
 def test_a_changed_decision_is_a_changed_model():
