@@ -214,7 +214,9 @@ def _check_reading(feature: Feature, column: Column, frame: Frame) -> None:
 
 
 def _has_text(feature: Feature) -> bool:
-    return any(isinstance(category, str) for category in feature.categories or ())
+    return feature.form == "object" or any(
+        isinstance(category, str) for category in feature.categories or ()
+    )
 
 
 def _is_list(kind: pa.DataType) -> bool:

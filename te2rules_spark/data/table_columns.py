@@ -42,7 +42,9 @@ class TableColumns:
     @cached_property
     def distinct(self) -> dict[str, list[Any]]:
         """The values of all the columns whose categories the model does not list, in one pass."""
-        found: dict[str, set[str]] = {name: set() for name in self._unlisted}
+        found: dict[str, set[str]] = {
+            name: set(map(_spelled, self.categories.get(name, ()))) for name in self._unlisted
+        }
         for frame in self.frames:
             names = [name for name in found if name in frame.names]
             table = frame.engine.map(frame.select(names), _distinct, _DISTINCT, len(names))
@@ -83,7 +85,7 @@ class _Column:
         types = set(map(type, nulls if values.dtype == object else nulls.head(1)))
         return {"none" if kind is type(None) else "nan" for kind in types}
 
-    def distinct(self) -> list[Any]:
+    def distinct(self) -> list[str]:
         return self.table.distinct[self.name]
 
 

@@ -32,7 +32,9 @@ def bin_columns(grid: Grid, arrays: Mapping[str, pa.Array], rows: int) -> Bins:
             _bin_numbers(axis, values, bins)
         else:
             _bin_categories(axis, values, bins)
-        if axis.feature and not axis.feature.accepts_missing and not bins.all():
+        # The stand-in for missing is a number like any other to a step that refuses nulls.
+        is_strict = axis.feature and not axis.feature.accepts_missing and not bins.all()
+        if is_strict and pc.any(values.is_null(nan_is_null=True)).as_py():
             raise InputError(
                 f"Column {axis.column.name!r} has missing values, which this model does not "
                 "score. Fill them as in training, or leave those rows out."

@@ -1,23 +1,25 @@
-"""CatBoost with numeric features, from its JSON export."""
+"""CatBoost, from its JSON export."""
 
 from __future__ import annotations
 
 import json
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.bounds import float32_at_most
+from te2rules_spark.readers.catboost_categories import Splits
+from te2rules_spark.readers.catboost_trees import Oblivious, nested_shape, nodes_of, tree_of
+from te2rules_spark.readers.combinations import MOST_NODES, too_large
 from te2rules_spark.readers.decision import Link, Output
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
-from te2rules_spark.readers.questions import Questions
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
-from te2rules_spark.readers.trees import summed_up
 
 Json = dict[str, Any]
 
@@ -31,6 +33,8 @@ _CLASSIFIER_LINKS: dict[str, Link] = {
 _REGRESSOR_LINKS: dict[str, Link] = {
     **dict.fromkeys(("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq"), "identity"),
     **dict.fromkeys(("LogCosh", "QueryRMSE", "YetiRank", "PairLogit"), "identity"),
+    **dict.fromkeys(("LogLinQuantile", "YetiRankPairwise", "PairLogitPairwise"), "identity"),
+    **dict.fromkeys(("QuerySoftMax", "LambdaMart", "StochasticRank", "Cox"), "identity"),
     **dict.fromkeys(("Poisson", "Tweedie"), "exp"),
 }
 
@@ -38,12 +42,7 @@ _REGRESSOR_LINKS: dict[str, Link] = {
 def read_fitted(model: Any, rounds: Rounds, questions: Questions) -> Ensemble:
     if not model.is_fitted():
         raise InputError(f"This {type(model).__name__} is not fitted. Call its fit first.")
-    # Asked first, because the export of such a model fails without its training data.
-    _refuse_other_features(
-        categorical=model.get_cat_feature_indices(),
-        text=model.get_text_feature_indices(),
-        embedding=model.get_embedding_feature_indices(),
-    )
+    _refuse_other_features(model.get_text_feature_indices(), model.get_embedding_feature_indices())
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.json")
         model.save_model(str(file), format="json")
@@ -62,50 +61,88 @@ def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
 
 def read_document(document: Json, rounds: Rounds, questions: Questions) -> Ensemble:
     info = document["features_info"]
-    _refuse_other_features(
-        **{kind: info.get(f"{kind}_features") for kind in ("categorical", "text", "embedding")}
+    _refuse_other_features(info.get("text_features"), info.get("embedding_features"))
+    coded = info.get("categorical_features", ())
+    inputs = sorted(
+        (*info.get("float_features", ()), *coded), key=lambda f: f["flat_feature_index"]
     )
-    inputs = info["float_features"]
     names = [feature.get("feature_id") for feature in inputs]
     is_named = all(names) and names != [str(index) for index in range(len(names))]
-    nan_is_low = np.array([feature["nan_value_treatment"] != "AsTrue" for feature in inputs])
-    scale, bias = document["scale_and_bias"]
-    base = np.atleast_1d(np.array(bias, dtype=np.float64))
-    output = _output(document["model_info"], len(base))
+    features = [Feature(name if is_named else None) for name in names]
+    columns = [feature["flat_feature_index"] for feature in coded]
+    categories = questions.ask(partial(_categories, columns, questions.fills)) if coded else []
+    for column, known in zip(columns, categories or [()] * len(columns), strict=True):
+        # A name that tonight's tables lack may still be one that the model knows.
+        features[column] = Feature(
+            features[column].name, known, accepts_missing=False, accepts_unseen=False, form="object"
+        )
+    scale, bias = document.get("scale_and_bias", (1, 0))
     is_oblivious = "oblivious_trees" in document
     saved = document["oblivious_trees" if is_oblivious else "trees"]
-    shapes = map(
-        _oblivious if is_oblivious else _nested, saved[: rounds_in_use(rounds, len(saved))]
-    )
-    return Ensemble(
-        library="CatBoost",
-        features=tuple(Feature(name if is_named else None) for name in names),
-        trees=tuple(_tree(*shape, scale, nan_is_low) for shape in shapes),
-        base=base,
-        output=output,
-        reads_float32=True,
-    )
+    read = _oblivious_trees if is_oblivious else _nested_trees
+    splits = Splits(document, categories)
+    trees = tuple(read(saved[: rounds_in_use(rounds, len(saved))], splits, scale))
+    base = np.array(np.broadcast_to(bias, trees[0].value.shape[1]), np.float64)
+    output = _output(document["model_info"], len(base))
+    return Ensemble("CatBoost", tuple(features), trees, base, output, reads_float32=True)
 
 
-def _refuse_other_features(**features: Sequence[Any] | None) -> None:
-    for kind, found in features.items():
-        if found:
-            raise InputError(
-                f"This CatBoost model has {kind} features, which it splits by hashes and target "
-                "statistics that no rule can state. Encode them as numbers before training."
-            )
+def _categories(
+    columns: Sequence[int], fills: Sequence[Any], lookup: Lookup | None
+) -> list[tuple[str, ...]] | None:
+    if lookup is None:
+        return None
+    held = [lookup(column) for column in columns]
+    if None in held:
+        raise InputError(
+            "This CatBoost model stores no names for its categories, and they are not columns of "
+            "the table as it stands. Pass the model alone, and a table of its own inputs."
+        )
+    filled = [{str(fills[c])} if fills and fills[c] is not None else set() for c in columns]
+    pairs = zip(held, filled, strict=True)
+    return [tuple(sorted(fill.union(column.distinct()))) for column, fill in pairs if column]
+
+
+def _refuse_other_features(text: Sequence[Any] | None, embeddings: Sequence[Any] | None) -> None:
+    if text or embeddings:
+        raise InputError(
+            f"This CatBoost model has {'text' if text else 'embedding'} features, on which no rule "
+            f"can state a condition. {BY_ITS_FLAGS}"
+        )
+
+
+def _oblivious_trees(saved: Sequence[Json], splits: Splits, scale: float) -> Iterator[Tree]:
+    plans, room = [], MOST_NODES
+    for tree in saved:
+        plans.append(Oblivious([splits.test(split) for split in tree["splits"] or ()]))
+        if (room := room - plans[-1].extra_nodes) < 0:
+            raise too_large()
+    for tree, plan in zip(saved, plans, strict=True):
+        values = np.reshape(
+            np.array(tree["leaf_values"], float), (2 ** len(tree["splits"] or ()), -1)
+        )
+        weights = np.array(tree.get("leaf_weights") or np.zeros(len(values)), float)
+        yield tree_of(plan.shape(), values * scale, weights)
+
+
+def _nested_trees(saved: Sequence[Json], splits: Splits, scale: float) -> Iterator[Tree]:
+    for nodes in map(nodes_of, saved):
+        tests = [splits.test(node["split"]) for node in nodes if "split" in node]
+        leaves = [node for node in nodes if "split" not in node]
+        values = np.array([np.atleast_1d(leaf["value"]) for leaf in leaves], float)
+        weights = np.array([leaf.get("weight", 0) for leaf in leaves], float)
+        yield tree_of(nested_shape(["split" in n for n in nodes], tests), values * scale, weights)
 
 
 def _output(info: Json, n_margins: int) -> Output:
-    loss = info.get("params", {}).get("loss_function", {}).get("type", "(none saved)")
+    loss = info.get("params", {}).get("loss_function", {}).get("type", "PythonUserDefined")
+    labels = info.get("class_params", info.get("multiclass_params", {}))
+    if loss.startswith("PythonUserDefined"):
+        loss = "MultiClass" if n_margins > 1 else "Logloss" if labels else "RMSE"
     if loss in _REGRESSOR_LINKS:
         return Output(_REGRESSOR_LINKS[loss])
     if loss not in _CLASSIFIER_LINKS:
-        raise InputError(
-            f"The CatBoost loss {loss} is not supported. "
-            f"Use one of: {', '.join([*_CLASSIFIER_LINKS, *_REGRESSOR_LINKS])}."
-        )
-    labels = info.get("class_params", {})
+        raise InputError(f"The CatBoost loss {loss} is not supported. {BY_ITS_FLAGS}")
     if labels.get("class_names"):
         classes = tuple(labels["class_names"][int(i)] for i in labels["class_to_label"])
     else:
@@ -118,56 +155,3 @@ def _output(info: Json, n_margins: int) -> Output:
         )
     cutoff = -math.log(1 / probability - 1)
     return Output(_CLASSIFIER_LINKS[loss], classes, predicts_from_margins=True, cutoff=cutoff)
-
-
-def _oblivious(tree: Json) -> tuple[Any, Sequence[Json], Any, Any, Any]:
-    """A full binary tree in level order. The last split sets a leaf's highest bit, so it leads."""
-    splits = (tree["splits"] or [])[::-1]
-    n_leaves = 2 ** len(splits)
-    left = np.concatenate([2 * np.arange(n_leaves - 1) + 1, np.full(n_leaves, -1)])
-    levels = np.repeat(np.arange(len(splits)), 2 ** np.arange(len(splits)))
-    leaves = np.reshape(tree["leaf_values"], (n_leaves, -1))
-    return left, splits, levels, leaves, tree.get("leaf_weights") or 0
-
-
-def _nested(root: Json) -> tuple[Any, Sequence[Json], Any, Any, Any]:
-    nodes, left = [root], []
-    for node in nodes:
-        left.append(len(nodes) if "split" in node else -1)
-        if "split" in node:
-            nodes += [node["left"], node["right"]]
-    splits = [node["split"] for node in nodes if "split" in node]
-    leaves = [np.atleast_1d(node["value"]) for node in nodes if "split" not in node]
-    weights = [node.get("weight", 0) for node in nodes if "split" not in node]
-    return np.array(left), splits, np.arange(len(splits)), np.array(leaves), weights
-
-
-def _tree(
-    left: Any,
-    splits: Sequence[Json],
-    split_of: Any,
-    leaves: Any,
-    weights: Any,
-    scale: float,
-    nan_is_low: Any,
-) -> Tree:
-    """`split_of` picks a split for each inner node, whose right child follows its left one."""
-    for split in splits:
-        if split["split_type"] != "FloatFeature":
-            raise InputError(
-                f"This CatBoost model has {split['split_type']} splits, which no rule can state. "
-                "Train it on numeric features only."
-            )
-    is_split = left >= 0
-    feature = np.zeros(len(left), dtype=np.int32)
-    feature[is_split] = np.array([split["float_feature_index"] for split in splits])[split_of]
-    bound = np.zeros(len(left))
-    borders = np.array([split["border"] for split in splits], dtype=np.float32)
-    bound[is_split] = float32_at_most(borders)[split_of]
-    value = np.zeros((len(left), leaves.shape[1]))
-    value[~is_split] = leaves * scale
-    right = np.where(is_split, left + 1, -1).astype(np.int32)
-    weight = np.zeros(len(left))
-    weight[~is_split] = weights
-    weight = summed_up(left, right, weight)
-    return Tree(left.astype(np.int32), right, feature, bound, nan_is_low[feature], value, weight)

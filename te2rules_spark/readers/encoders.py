@@ -117,7 +117,7 @@ def _as_the_model_reads(slot: Slot, inner: Feature) -> Feature:
         sentinel=inner.sentinel or raw.sentinel,
         accepts_missing=raw.accepts_missing and (inner.accepts_missing or slot.fill is not None),
         # An imputer cannot put a new name into a pandas category.
-        form=inner.form if slot.fill is None else "plain",
+        form="plain" if slot.fill is not None and inner.form == "category" else inner.form,
     )
 
 

@@ -49,10 +49,10 @@ class Feature:
     """The array or vector column that holds this feature, and its position there."""
     domain: tuple[float, float] | None = None
     """A pipeline's steps give no number for a value outside `domain[0] < x <= domain[1]`."""
-    form: Literal["plain", "category", "none", "interval"] = "plain"
+    form: Literal["plain", "category", "none", "interval", "object"] = "plain"
     """How the model's own `predict` takes categories.
 
-    They may be a pandas category, have None in place of NaN, or be pandas intervals.
+    They may be a pandas category, have None in place of NaN, be pandas intervals, or be text.
     """
 
     @property
@@ -150,7 +150,9 @@ class Ensemble:
     def id(self) -> ModelId:
         if self.first_reading:
             return self.first_reading.id
-        count = len(self.trees)
+        # The stumps that mark skipped rows alone reach the last margin, and are not the model's.
+        last = len(self.base) - self.output.skips_rows
+        count = sum(tree.first_output + tree.value.shape[1] <= last for tree in self.trees)
         description = f"{self.library}, {count:,} {'tree' if count == 1 else 'trees'}"
         return ModelId(description, fingerprint(self))
 

@@ -48,13 +48,21 @@ def read_uri(uri: str, read: Reader, allow_pickle: bool) -> Ensemble:
         except InputError as error:
             # The user knows the URI, not the folder that is about to be removed.
             raise InputError(str(error).replace(str(folder), uri)) from error
-        if ensemble.prepare is not None:
-            # These stages must run, so MLflow has to put them where the cluster can load them.
-            saved = (file.read_bytes() for file in folder.glob("**/metadata/part-*"))
-            if not allow_pickle and any(b'"serialized_callbacks"' in text for text in saved):
+        saved = (file.read_bytes() for file in folder.glob("**/metadata/part-*"))
+        is_refused = not allow_pickle and any(b'"serialized_callbacks"' in text for text in saved)
+
+        def loaded() -> Any:
+            """Stages that must run have to be where the cluster can load them."""
+            if is_refused:
                 raise pickle_refused(uri)
-            ensemble = read(imported("mlflow.spark", uri).load_model(source))
-        return replace(ensemble, source=source)
+            return read(imported("mlflow.spark", uri).load_model(source))
+
+        if ensemble.prepare is not None:
+            return replace(loaded(), source=source)
+        former = ensemble.former and ensemble.former()  # While the folder is still there.
+    if former and former.prepare:
+        former = replace(former, prepare=lambda frame: loaded().former().prepare(frame))
+    return replace(ensemble, source=source, former=former and (lambda: former))
 
 
 def read_folder(folder: str, description: bytes, read: Reader) -> Ensemble:

@@ -78,6 +78,10 @@ def _series(values: Any, stored: Feature, feature: Feature) -> pd.Series:
     if feature.form == "category":
         values = [value if value is None or _spelling(value) in known else None for value in values]
         return pd.Series(pd.Categorical(values, categories=feature.categories))
+    if feature.form == "object":
+        return pd.Series(
+            [math.nan if value is None else str(value) for value in values], dtype=object
+        )
     missing = None if feature.form == "none" else math.nan
     if feature.form == "interval":
         values = [_interval(value) for value in values]

@@ -28,8 +28,8 @@ class TableColumn(Protocol):
     def null_kinds(self) -> set[str]:
         """Which of "none" and "nan" a pandas column holds. Other tables have neither."""
 
-    def distinct(self) -> list[Any]:
-        """Its values, in order, without missing ones."""
+    def distinct(self) -> list[str]:
+        """Its values as text, in order, without missing ones."""
 
 
 Lookup = Callable[[Key], TableColumn | None]
@@ -44,6 +44,8 @@ class Questions:
     asked: list[tuple[Question[Any], Any]] = field(default_factory=list)
     keys: Sequence[Key | None] | None = None
     """Behind a pipeline's steps: the raw column that each position holds, if it holds one."""
+    fills: Sequence[Any] = ()
+    """Behind a pipeline's steps: what they put in each position for a missing value, or None."""
 
     def ask(self, question: Question[Answer]) -> Answer:
         def of_raw_table(lookup: Lookup | None) -> Answer:

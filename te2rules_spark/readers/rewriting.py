@@ -58,6 +58,7 @@ class Rewriting:
             values = np.array([slot.fill], np.float64)
         else:
             fill = np.nan if slot.fill is None else slot.fill
+            fill = str(fill) if inner.form == "object" and slot.fill is not None else fill
             values = np.array([*feature.categories, _Unseen(), fill], object)
         for alike, sides in self._sides(index, values):
             self._missing_left[alike] = sides[-1]

@@ -66,7 +66,8 @@ class Unwrapper:
         if kinds & {"BaggingClassifier", "BaggingRegressor"} and hasattr(model, "estimators_"):
             return self._bagging(model, slots or self._entering(model))
         keys = slots and [slot.key if slot.is_passed_on else None for slot in slots]
-        ensemble = self._read_plain(model, replace(self._questions, keys=keys))
+        fills = [slot.fill for slot in slots or ()]
+        ensemble = self._read_plain(model, replace(self._questions, keys=keys, fills=fills))
         if slots and slots[0].is_sparse and ensemble.library == "XGBoost":
             return _with_absent_zeros(ensemble, slots)
         return _Fed(ensemble, slots)

@@ -1,60 +1,76 @@
-"""Spark ML's tree models and `xgboost.spark`, alone or at the end of a pipeline."""
+"""Spark ML's tree models and boosters, alone or at the end of a pipeline."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers import xgboost
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
-from te2rules_spark.readers.spark_pipeline import Lineage, columns_of
+from te2rules_spark.readers.spark_boosters import BOOSTERS, read_booster
+from te2rules_spark.readers.spark_pipeline import Lineage
 from te2rules_spark.readers.spark_predictor import SparkPredictor
-from te2rules_spark.readers.spark_stages import FittedStage, Nodes, Stage
+from te2rules_spark.readers.spark_preparation import preparation
+from te2rules_spark.readers.spark_stages import (
+    FittedStage,
+    Nodes,
+    Stage,
+    columns_of,
+    feature_columns,
+)
 
 _TREE_MODELS = {
     f"{family}{task}Model": family
     for family in ("GBT", "RandomForest", "DecisionTree")
     for task in ("Classification", "Regression")
 }
-_XGBOOST_MODELS = ("SparkXGBClassifierModel", "SparkXGBRegressorModel", "SparkXGBRankerModel")
+_ALWAYS_SEEN_THROUGH = ("VectorAssembler", "StringIndexerModel", "OneHotEncoderModel")
 
 
 def read_stage(
-    outermost: Stage, rounds: Rounds, questions: Questions, spark: Any = None
+    outermost: Stage, rounds: Rounds, questions: Questions, spark: Any = None, sees_far: bool = True
 ) -> Ensemble:
     stages = _flattened(outermost)
-    models = [i for i, s in enumerate(stages) if s.kind in (*_TREE_MODELS, *_XGBOOST_MODELS)]
+    models = [i for i, s in enumerate(stages) if s.kind in (*_TREE_MODELS, *BOOSTERS)]
     if not models:
         raise InputError(
             f"There is no fitted tree model in this Spark ML {outermost.kind}"
             + (f" ({', '.join(stage.kind for stage in stages)})" if outermost.parts() else "")
-            + ". Pass what fit returns for a GBT, random forest, decision tree or xgboost.spark "
-            "estimator, or for a pipeline that holds one."
+            + ". Pass what fit returns for a GBT, random forest, decision tree, XGBoost or "
+            "LightGBM estimator, or for a pipeline that holds one."
         )
-    model, lineage = stages[models[-1]], Lineage(stages[: models[-1]])
-    labels = lineage.labels_of(model.params.get("labelCol"))
+    model, earlier = stages[models[-1]], stages[: models[-1]]
     _refuse_later_changes(model, stages[models[-1] + 1 :])
-    is_xgboost = model.kind in _XGBOOST_MODELS
-    ensemble = _xgboost(model, rounds) if is_xgboost else _trees(model, labels, rounds)
+    lineage = Lineage(earlier, questions, sees_far)
+    labels = lineage.labels_of(model.params.get("labelCol"))
+    ensemble = (
+        read_booster(model, rounds) if model.kind in BOOSTERS else _trees(model, labels, rounds)
+    )
     if labels and ensemble.output.classes:
         # A StringIndexer that keeps invalid values counts them as one more class.
         classes = (*labels, "__unknown")[: len(ensemble.output.classes)]
         ensemble = replace(ensemble, output=replace(ensemble.output, classes=classes))
-    if columns := model.params.get("features_cols"):
+    if columns := feature_columns(model):
         slots = [lineage.number(column) for column in columns]
     else:
         slots = lineage.vector(model.params["featuresCol"], len(ensemble.features))
-    prepare, notes = lineage.preparation(slots)
-    ensemble = replace(onto_raw(ensemble, slots), prepare=prepare, notes=notes, former=None)
+    gates = list({id(gate): gate for gate in lineage.gates}.values())
+    slots, ensemble = [*slots, *gates], _with_gates(ensemble, len(gates))
+    prepare, notes = preparation(earlier, lineage.unknown_until, [*slots, *lineage.unselected])
+    former = None
+    if gates or (sees_far and any(stage.kind not in _ALWAYS_SEEN_THROUGH for stage in earlier)):
+        former = partial(read_stage, outermost, rounds, Questions(), spark, sees_far=False)
+    ensemble = onto_raw(ensemble, slots, lineage.unselected)
+    ensemble = replace(ensemble, prepare=prepare, notes=notes, former=former)
     # No `transform` takes a number of rounds.
     if not isinstance(outermost, FittedStage) or rounds is not None:
         return ensemble
@@ -105,24 +121,33 @@ def _flattened(stage: Stage) -> list[Stage]:
     return [stage] if parts is None else [inner for part in parts for inner in _flattened(part)]
 
 
-def _xgboost(model: Stage, rounds: Rounds) -> Ensemble:
-    if column := model.params.get("base_margin_col"):
-        raise InputError(
-            f"This xgboost.spark model adds the column {column} to each score (base_margin_col), "
-            "which no tree holds. Train it with that column as a feature."
+def _with_gates(ensemble: Ensemble, count: int) -> Ensemble:
+    """`count` more inputs, each with a stump that marks a row as skipped if it is missing."""
+    if not count:
+        return ensemble
+    width, first = ensemble.trees[0].value.shape[1], len(ensemble.features)
+    value = np.zeros((3, width))
+    value[2, -1] = 1
+    stumps = (
+        Tree(
+            left=np.array([1, -1, -1], np.int32),
+            right=np.array([2, -1, -1], np.int32),
+            feature=np.array([index, 0, 0], np.int32),
+            bound=np.full(3, np.inf),
+            missing_left=np.zeros(3, bool),
+            value=value,
+            weight=np.array([1.0, 1.0, 0.0]),
+            first_output=len(ensemble.base) + 1 - width,
         )
-    is_classifier = model.kind == "SparkXGBClassifierModel"
-    ensemble = xgboost.read_document(
-        model.xgboost_document(),
-        model.params.get("missing"),
-        rounds,
-        is_classifier,
-        stops_at_best=True,
+        for index in range(first, first + count)
     )
-    if is_classifier and len(ensemble.base) == 1:
-        # Unlike XGBClassifier, it takes the logistic of the margin whatever the objective.
-        ensemble = replace(ensemble, output=Output("logistic", (0, 1)))
-    return ensemble
+    return replace(
+        ensemble,
+        features=(*ensemble.features, *[Feature(None)] * count),
+        trees=(*ensemble.trees, *stumps),
+        base=np.append(ensemble.base, ensemble.base.dtype.type(0)),
+        output=replace(ensemble.output, skips_rows=True),
+    )
 
 
 def _trees(model: Stage, labels: Sequence[str] | None, rounds: Rounds) -> Ensemble:

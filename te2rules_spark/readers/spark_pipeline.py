@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers import spark_steps
 from te2rules_spark.readers.ensemble import Feature
+from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.slots import Slot
-from te2rules_spark.readers.spark_stages import Stage
+from te2rules_spark.readers.spark_stages import Stage, columns_of
 
 _ONE_SLOT_FOR_EACH = (
-    *("StandardScalerModel", "MinMaxScalerModel", "MaxAbsScalerModel", "RobustScalerModel"),
-    *("Normalizer", "ElementwiseProduct", "VectorIndexerModel"),
+    *spark_steps.SCALERS,
+    "Normalizer",
+    "ElementwiseProduct",
+    "VectorIndexerModel",
+)
+_SELECTORS = (
+    *("ChiSqSelectorModel", "UnivariateFeatureSelectorModel", "VarianceThresholdSelectorModel"),
+    "VectorSlicer",
 )
 _VECTOR_MAKERS = (
-    *_ONE_SLOT_FOR_EACH,
-    *("VectorAssembler", "OneHotEncoderModel", "VectorSlicer", "PCAModel", "PolynomialExpansion"),
-    *("HashingTF", "CountVectorizerModel", "IDFModel", "Word2VecModel", "FeatureHasher"),
-    *("Interaction", "DCT", "ChiSqSelectorModel", "UnivariateFeatureSelectorModel"),
-    "VarianceThresholdSelectorModel",
+    *(*_ONE_SLOT_FOR_EACH, *_SELECTORS, "VectorAssembler", "OneHotEncoderModel", "PCAModel"),
+    *("PolynomialExpansion", "HashingTF", "CountVectorizerModel", "IDFModel", "Word2VecModel"),
+    *("FeatureHasher", "Interaction", "DCT"),
 )
 _PRINTED_DOUBLE = re.compile(r"NaN|-?\d+\.\d+(E-?\d+)?")
 _KEEPS_EVERY_COLUMN = re.compile(r"\s*select\s+\*\s*(,|from\b)", re.IGNORECASE)
@@ -32,8 +39,12 @@ _KEEPS_EVERY_COLUMN = re.compile(r"\s*select\s+\*\s*(,|from\b)", re.IGNORECASE)
 class Lineage:
     """The stages before a model. Spark lets no stage overwrite a column, but for SQL and code."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        self._stages = stages
+    def __init__(self, stages: Sequence[Stage], questions: Questions, sees_far: bool) -> None:
+        """Unless it `sees_far`, it stops at all but assemblers and encoders, as version 0.1 did."""
+        self._stages, self._questions, self._sees_far = stages, questions, sees_far
+        self.gates: list[Slot] = []
+        """A stage skips the rows in which one of these is NaN."""
+        self.unselected: list[Slot] = []
         self._makers: dict[str, Stage] = {}
         self.unknown_until = 0
         for index, stage in enumerate(stages):
@@ -54,28 +65,54 @@ class Lineage:
     def number(self, column: str) -> Slot:
         labels = self.labels_of(column)
         if labels is None:
-            return Slot(Feature(column))
+            return self._mapped_number(column) or Slot(Feature(column))
         if "NaN" in labels and all(map(_PRINTED_DOUBLE.fullmatch, labels)):
             raise InputError(
                 f"The pipeline's StringIndexer tells NaN from null in {self._input_of(column)}, "
                 "but a rule has one kind of missing. Make them all null before training."
             )
-        keeps = _keeps_invalid(self._makers[column])
+        invalid = self._invalid(self._makers[column])
+        accepts = invalid != "error"
         raw = Feature(
-            self._input_of(column), tuple(labels), accepts_missing=keeps, accepts_unseen=keeps
+            self._input_of(column), tuple(labels), accepts_missing=accepts, accepts_unseen=accepts
         )
-        return Slot(raw, _codes_then_one_more(len(labels)))
+        if invalid != "skip":
+            return Slot(raw, _codes_then_one_more(len(labels)))
+        self.gates.append(Slot(raw, np.append(np.arange(len(labels)), [np.nan, np.nan])))
+        return self.gates[-1]
+
+    def _mapped_number(self, column: str) -> Slot | None:
+        kind = self._kind_of(column)
+        if not self._sees_far or kind not in ("ImputerModel", "Bucketizer", "Binarizer"):
+            return None
+        stage, name = self._makers[column], self._input_of(column)
+        place, params = columns_of(stage, "output").index(column), stage.params
+        # With these options, a stage tells NaN from null, where a rule has one kind of missing.
+        is_apart = _keeps_invalid(stage) or not np.isnan(float(params.get("missingValue", "nan")))
+        if is_apart or name == column or self._is_vector(name):
+            return None
+        slot = self.number(name)
+        if kind == "ImputerModel":
+            surrogate = partial(spark_steps.surrogate_in, name, stage.surrogates()[name])
+            return slot.filled(self._questions.ask(surrogate))
+        if kind == "Binarizer":
+            threshold = (
+                params["thresholds"][place] if "thresholds" in params else params["threshold"]
+            )
+            return slot.mapped(partial(spark_steps.binarized, threshold))
+        if self._invalid(stage) == "skip":
+            self.gates.append(slot)
+        splits = params["splitsArray"][place] if "splitsArray" in params else params["splits"]
+        return slot.mapped(partial(spark_steps.bucketed, splits))
 
     def vector(self, column: str, width: int) -> list[Slot]:
         """The slots of a vector: raw columns where they can be traced, else its own elements."""
-        kind = self._kind_of(column)
-        if kind == "VectorAssembler" and (slots := self._assembled(column, width)):
+        if slots := self._traced(column, width):
             return slots
-        if kind == "OneHotEncoderModel":
-            return self._one_hot(column)
         labels: Sequence[object] = range(width)
-        if kind in _ONE_SLOT_FOR_EACH:
-            sources = self.vector(self._input_of(column), width)
+        if self._kind_of(column) in _ONE_SLOT_FOR_EACH:
+            apart = Lineage(self._stages, Questions(), sees_far=False)
+            sources = apart.vector(self._input_of(column), width)
             names = [_slot_label(slot) for slot in sources]
             if len(set(names)) == width and not any(slot.raw.element_of for slot in sources):
                 labels = names
@@ -84,79 +121,101 @@ class Lineage:
             for index, label in enumerate(labels)
         ]
 
-    def preparation(
-        self, slots: Sequence[Slot]
-    ) -> tuple[Callable[[Any], Any] | None, tuple[str, ...]]:
-        """How to add the columns that `slots` read and the raw table lacks, and what to say."""
-        read = dict.fromkeys(
-            slot.raw.element_of[0] if slot.raw.element_of else str(slot.raw.name) for slot in slots
-        )
-        wanted, needed = set(read), []
-        for index, stage in reversed(list(enumerate(self._stages))):
-            if index < self.unknown_until or wanted.intersection(columns_of(stage, "output")):
-                needed.append(stage)
-                wanted.update(columns_of(stage, "input"))
-        needed.reverse()
-        notes = [
-            f"{column} is the output of the pipeline's {self._kind_of(column)}, so conditions on "
-            "it are in that stage's values, and their SQL needs that column."
-            for column in read
-            if column in self._makers
-        ] + [
-            f"Conditions and their SQL speak of the table after the pipeline's {stage.kind}."
-            for stage in needed
-            if not columns_of(stage, "output") and stage.kind != "VectorSizeHint"
-        ]
-        return (_Preparation(needed) if needed else None), tuple(dict.fromkeys(notes))
+    def _traced(self, column: str, width: int | None) -> list[Slot] | None:
+        kind, n_gates, slots = self._kind_of(column), len(self.gates), None
+        if kind == "OneHotEncoderModel":
+            slots = self._one_hot(column)
+        elif kind == "VectorAssembler":
+            slots = self._assembled(column, width)
+        elif self._sees_far and kind in spark_steps.SCALERS:
+            functions = spark_steps.scalings(self._makers[column])
+            sources = self.vector(self._input_of(column), len(functions))
+            slots = [slot.mapped(each) for slot, each in zip(sources, functions, strict=True)]
+        elif self._sees_far and kind == "VectorIndexerModel":
+            slots = self._indexed(column)
+        elif self._sees_far and kind in _SELECTORS:
+            slots = self._selected(column)
+        if slots is None:
+            del self.gates[n_gates:]
+        return slots
 
-    def _assembled(self, column: str, width: int) -> list[Slot] | None:
+    def _indexed(self, column: str) -> list[Slot] | None:
+        stage = self._makers[column]
+        slots = self.vector(self._input_of(column), stage.learned("numFeatures"))
+        for index, code_of in stage.category_maps().items():
+            if slots[index].codes is None and slots[index].curve:
+                return None
+            slots[index] = spark_steps.indexed(slots[index], code_of, self._invalid(stage))
+            self.gates += [slots[index]] * (self._invalid(stage) == "skip")
+        return slots
+
+    def _selected(self, column: str) -> list[Slot] | None:
+        stage, slots = self._makers[column], self._traced(self._input_of(column), None)
+        is_slicer = stage.kind == "VectorSlicer"
+        kept = stage.params["indices"] if is_slicer else sorted(stage.learned("selectedFeatures"))
+        if slots is None or stage.params.get("names") or max(kept, default=0) >= len(slots):
+            return None
+        self.unselected += slots
+        self._questions.ask(partial(_require_single_values, slots))
+        return [slots[index] for index in kept]
+
+    def _assembled(self, column: str, width: int | None) -> list[Slot] | None:
         """None if the inputs' widths cannot be told apart: an assembler does not store them."""
         inputs = self._assembler_inputs(column)
-        parts: list[list[Slot] | None] = []
-        for name, _ in inputs:
-            if self._kind_of(name) == "OneHotEncoderModel":
-                parts.append(self._one_hot(name))
-            elif self._kind_of(name) in _VECTOR_MAKERS or self._has_size_hint(name):
-                parts.append(None)
-            else:
-                parts.append([self.number(name)])
-        rest = width - sum(len(part) for part in parts if part is not None)
+        parts = [
+            self._traced(name, None) if self._is_vector(name) else [self.number(name)]
+            for name, _ in inputs
+        ]
+        rest = 0 if width is None else width - sum(len(part or ()) for part in parts)
         if parts.count(None) == 1 and rest > 0:
             index = parts.index(None)
             parts[index] = self.vector(inputs[index][0], rest)
         elif None in parts or rest:
             return None
-        return [
-            slot if keeps or slot.codes is not None else _refusing_missing(slot)
-            for (_, keeps), part in zip(inputs, parts, strict=True)
-            for slot in part or ()
-        ]
+        slots = []
+        for (_, invalid), part in zip(inputs, parts, strict=True):
+            self.gates += part if part and invalid == "skip" else []
+            slots += [_refusing_missing(s) if invalid == "error" else s for s in part or ()]
+        return slots
 
-    def _assembler_inputs(self, column: str) -> list[tuple[str, bool]]:
-        """Each input, with inner assemblers opened up, and whether it may be missing."""
+    def _assembler_inputs(self, column: str) -> list[tuple[str, str]]:
+        """Each input, with inner assemblers opened up, and what a missing value in it leads to."""
         stage, inputs = self._makers[column], []
         for name in columns_of(stage, "input"):
             if self._kind_of(name) == "VectorAssembler":
                 inputs += self._assembler_inputs(name)
             else:
                 # An assembler lets NaN inside a vector pass.
-                is_vector = self._kind_of(name) in _VECTOR_MAKERS or self._has_size_hint(name)
-                inputs.append((name, is_vector or _keeps_invalid(stage)))
+                inputs.append((name, "keep" if self._is_vector(name) else self._invalid(stage)))
         return inputs
 
     def _one_hot(self, column: str) -> list[Slot]:
         stage = self._makers[column]
-        size = stage.category_sizes()[columns_of(stage, "output").index(column)]
+        size = stage.learned("categorySizes")[columns_of(stage, "output").index(column)]
         keeps = _keeps_invalid(stage)
         source = self.number(self._input_of(column))
-        raw, codes = source.raw, source.codes
-        if codes is None:
-            raw = replace(
-                raw, categories=tuple(range(size)), accepts_missing=False, accepts_unseen=keeps
+        if source.codes is not None:
+            slot = replace(source, codes=np.minimum(source.codes, size))
+        elif source.curve:
+            slot = source.mapped(lambda codes: np.fmin(codes, size).astype(np.intp))
+            slot = replace(slot, codes=np.arange(size + 3.0))
+        else:
+            is_filled = source.fill is not None
+            raw = Feature(
+                source.raw.name, tuple(range(size)), accepts_missing=is_filled, accepts_unseen=keeps
             )
-            codes = _codes_then_one_more(size)
-        codes = np.minimum(codes, size)
-        return [Slot(raw, codes, hot) for hot in range(size + keeps - stage.params["dropLast"])]
+            missing = min(source.fill, size) if is_filled else size
+            slot = Slot(raw, np.append(np.arange(size + 1.0), missing))
+        return [replace(slot, hot=hot) for hot in range(size + keeps - stage.params["dropLast"])]
+
+    def _invalid(self, stage: Stage) -> str:
+        invalid = stage.params.get("handleInvalid", "error")
+        return "error" if invalid == "skip" and not self._sees_far else invalid
+
+    def _is_vector(self, column: str) -> bool:
+        hints = (stage for stage in self._stages if stage.kind == "VectorSizeHint")
+        is_hinted = any(column in columns_of(stage, "input") for stage in hints)
+        return is_hinted or self._kind_of(column) in _VECTOR_MAKERS
 
     def _kind_of(self, column: str) -> str:
         return self._makers[column].kind if column in self._makers else ""
@@ -165,39 +224,16 @@ class Lineage:
         stage = self._makers[column]
         return columns_of(stage, "input")[columns_of(stage, "output").index(column)]
 
-    def _has_size_hint(self, column: str) -> bool:
-        hints = (stage for stage in self._stages if stage.kind == "VectorSizeHint")
-        return any(column in columns_of(stage, "input") for stage in hints)
 
-
-class _Preparation:
-    """Runs, in order, the stages whose columns the rules speak of."""
-
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        self._stages = stages
-
-    def __call__(self, frame: Any) -> Any:
-        if not hasattr(frame, "sparkSession"):
-            kinds = ", ".join(dict.fromkeys(stage.kind for stage in self._stages))
+def _require_single_values(slots: Sequence[Slot], lookup: Lookup | None) -> None:
+    """A selector does not store how wide its input was, so a raw vector would shift the rest."""
+    for slot in slots:
+        column = lookup(slot.key) if lookup else None
+        if column is not None and hasattr(column.type, "value_type"):
             raise InputError(
-                f"This pipeline's stages ({kinds}) run only on Spark. Pass a Spark DataFrame."
+                f"The pipeline selects from the vector column {slot.key!r} without saying how "
+                "long it is. Put a VectorSizeHint for it first among the pipeline's stages."
             )
-        for stage in self._stages:
-            # A table that was scored already holds these columns, and Spark would refuse it.
-            made = set(columns_of(stage, "output")) - set(columns_of(stage, "input"))
-            frame = stage.transformer().transform(frame.drop(*made))
-        return frame
-
-
-def columns_of(stage: Stage, side: str) -> list[str]:
-    params = stage.params
-    if columns := params.get(f"{side}Cols") or (side == "input" and params.get("features_cols")):
-        return list(columns)
-    if column := params.get(f"{side}Col"):
-        return [column]
-    # Feature selectors name their input as models do.
-    is_selector = side == "input" and "featuresCol" in params
-    return [params["featuresCol"]] if is_selector else []
 
 
 def _keeps_invalid(stage: Stage) -> bool:
@@ -210,6 +246,8 @@ def _codes_then_one_more(size: int) -> Any:
 
 
 def _refusing_missing(slot: Slot) -> Slot:
+    if slot.codes is not None or slot.fill is not None or slot.curve:
+        return slot
     return replace(slot, raw=replace(slot.raw, accepts_missing=False))
 
 

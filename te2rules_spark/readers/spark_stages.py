@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from te2rules_spark import storage
 from te2rules_spark.errors import InputError
@@ -27,8 +29,8 @@ _TREES_PER_ANSWER = 20
 
 class SavedStage:
     def __init__(self, folder: str, spark: Any = None, allow_pickle: bool = False) -> None:
-        self._folder, self._spark, self._allow_pickle = folder, spark, allow_pickle
-        self._metadata = json.loads(b"".join(self._files("metadata/part-*")))
+        self.folder, self._spark, self._allow_pickle = folder, spark, allow_pickle
+        self._metadata = json.loads(b"".join(self.files("metadata/part-*")))
         self.kind: str = self._metadata["class"].rpartition(".")[2]
         self.params: Json = self._metadata.get("defaultParamMap", {}) | self._metadata["paramMap"]
 
@@ -42,14 +44,33 @@ class SavedStage:
             names = ["bestModel"]
         else:
             return None
-        folders = (storage.join(self._folder, name) for name in names)
+        folders = (storage.join(self.folder, name) for name in names)
         return [SavedStage(folder, self._spark, self._allow_pickle) for folder in folders]
 
     def labels(self) -> list[list[str]]:
-        return self._table("data")["labelsArray"][0].as_py()
+        row = self.learned_row()
+        return row["labelsArray"] if "labelsArray" in row else [row["labels"]]  # As in Spark 2.
 
-    def category_sizes(self) -> list[int]:
-        return self._table("data")["categorySizes"][0].as_py()
+    def learned_row(self) -> Json:
+        """What `fit` found, for a stage that saves it as one row."""
+        return self._table("data").to_pylist()[0]
+
+    def learned(self, name: str) -> Any:
+        return self.learned_row()[name]
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        vector = self.learned(name)
+        if vector["indices"] is None:
+            return np.array(vector["values"], np.float64)
+        values = np.zeros(vector["size"])
+        values[vector["indices"]] = vector["values"]
+        return values
+
+    def category_maps(self) -> dict[int, dict[float, int]]:
+        return {index: dict(codes) for index, codes in self.learned("categoryMaps")}
+
+    def surrogates(self) -> Json:
+        return self.learned_row()
 
     def n_features(self) -> int:
         return self._metadata["numFeatures"]
@@ -70,27 +91,27 @@ class SavedStage:
 
     def xgboost_document(self) -> Json:
         # The text is cut into lines at arbitrary places.
-        return json.loads(b"".join(self._files("model/part-*")).replace(b"\n", b""))
+        return json.loads(b"".join(self.files("model/part-*")).replace(b"\n", b""))
 
     def transformer(self) -> Any:
         if "serialized_callbacks" in self._metadata and not self._allow_pickle:
-            raise pickle_refused(self._folder)
+            raise pickle_refused(self.folder)
         name = self._metadata["class"].replace("org.apache.spark", "pyspark")
         module = importlib.import_module(name.rpartition(".")[0])
-        return getattr(module, self.kind).load(storage.for_spark(self._folder))
+        return getattr(module, self.kind).load(storage.for_spark(self.folder))
 
-    def _files(self, pattern: str) -> list[bytes]:
-        if not storage.holds(self._folder, pattern, self._spark):
-            raise ValueError(f"{storage.join(self._folder, pattern)} is absent")
-        with storage.explained("read", self._folder):
-            if not storage.is_uri(self._folder):
-                return [file.read_bytes() for file in Path(self._folder).expanduser().glob(pattern)]
+    def files(self, pattern: str) -> list[bytes]:
+        if not storage.holds(self.folder, pattern, self._spark):
+            raise ValueError(f"{storage.join(self.folder, pattern)} is absent")
+        with storage.explained("read", self.folder):
+            if not storage.is_uri(self.folder):
+                return [file.read_bytes() for file in Path(self.folder).expanduser().glob(pattern)]
             reader = (self._spark or storage.active_session()).read.format("binaryFile")
-            files = reader.load(storage.join(storage.without_wildcards(self._folder), pattern))
+            files = reader.load(storage.join(storage.without_wildcards(self.folder), pattern))
             return [bytes(row.content) for row in files.select("content").collect()]
 
     def _table(self, name: str) -> pa.Table:
-        files = self._files(f"{name}/part-*")
+        files = self.files(f"{name}/part-*")
         return pa.concat_tables(pq.ParquetFile(pa.BufferReader(file)).read() for file in files)
 
 
@@ -110,8 +131,17 @@ class FittedStage:
     def labels(self) -> list[list[str]]:
         return [list(labels) for labels in self._stage.labelsArray]
 
-    def category_sizes(self) -> list[int]:
-        return list(self._stage.categorySizes)
+    def learned(self, name: str) -> Any:
+        return getattr(self._stage, name)
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        return self.learned(name).toArray()
+
+    def category_maps(self) -> dict[int, dict[float, int]]:
+        return {index: dict(codes) for index, codes in self.learned("categoryMaps").items()}
+
+    def surrogates(self) -> Json:
+        return self._stage.surrogateDF.first().asDict()
 
     def n_features(self) -> int:
         return self._stage.numFeatures
@@ -175,3 +205,19 @@ class FittedStage:
 
 
 Stage = SavedStage | FittedStage
+
+
+def columns_of(stage: Stage, side: str) -> list[str]:
+    params = stage.params
+    if columns := params.get(f"{side}Cols") or (side == "input" and feature_columns(stage)):
+        return list(columns)
+    if column := params.get(f"{side}Col"):
+        return [column]
+    # Feature selectors name their input as models do.
+    is_selector = side == "input" and "featuresCol" in params
+    return [params["featuresCol"]] if is_selector else []
+
+
+def feature_columns(model: Stage) -> list[str]:
+    """XGBoost's stages can take plain columns in place of a vector."""
+    return list(model.params.get("features_cols") or model.params.get("featuresCols") or ())

@@ -146,15 +146,24 @@ def _category_tables(
     """Lay out one table per distinct categorical test, and point each such node at its own."""
     starts: dict[bytes, int] = {}
     size = 1  # Entry 0 is what numeric splits look up.
+    # Thousands of nodes may share one mask, so each is looked at once.
+    placed: dict[tuple[int, int, bool], tuple[int, int]] = {}
     for tree, root in zip(trees, roots.tolist(), strict=True):
-        for node, codes_left in tree.categories_left.items():
-            record = nodes[root + node]
-            table = np.full(grid.axes[record[AXIS]].bins, codes_left[-1])
-            table[MISSING_BIN] = tree.missing_left[node]
-            table[1 : len(codes_left)] = codes_left[:-1]
-            record[TABLE] = starts.setdefault(table.tobytes(), size)
-            record[LOW] = record[HIGH] = len(table)  # No bin lies in this range.
-            size += len(table) * int(record[TABLE] == size)
+        own = np.fromiter(tree.categories_left, np.int64)
+        sides, found = tree.missing_left[own].tolist(), []
+        tests = zip(
+            tree.categories_left.values(), nodes[root + own, AXIS].tolist(), sides, strict=True
+        )
+        for codes_left, axis, missing_left in tests:
+            if (key := (id(codes_left), axis, missing_left)) not in placed:
+                table = np.full(grid.axes[axis].bins, codes_left[-1])
+                table[MISSING_BIN] = missing_left
+                table[1 : len(codes_left)] = codes_left[:-1]
+                placed[key] = len(table), starts.setdefault(table.tobytes(), size)
+                size += len(table) * (placed[key][1] == size)
+            found.append(placed[key])
+        if found:  # No bin lies in the range that LOW and HIGH get.
+            nodes[root + own, LOW : TABLE + 1] = np.array(found)[:, [0, 0, 1]]
     return np.frombuffer(b"\0" + b"".join(starts), np.bool_).copy()
 
 

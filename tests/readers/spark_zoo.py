@@ -48,15 +48,17 @@ def to_spark(spark, table):
 
 def _case(spark, model, table, task, settings):
     def predict(rows):
-        scored = model.transform(to_spark(spark, rows))
+        scored = model.transform(to_spark(spark, rows.assign(row=np.arange(len(rows)))))
         if task == "value":
             values = np.array([row.prediction for row in scored.select("prediction").collect()])
             return values, values > settings.get("threshold", 0)
         target = settings.get("target", 1)
         index = sorted(["low", "mid", "high"]).index(target) if task == "named grades" else target
-        found = scored.select("probability", "prediction").collect()
-        scores = np.array([row.probability[index] for row in found])
-        return scores, np.array([row.prediction == index for row in found])
+        # A row that a stage skips has no score, and is not flagged.
+        scores, flags = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+        for row in scored.select("row", "probability", "prediction").collect():
+            scores[row.row], flags[row.row] = row.probability[index], row.prediction == index
+        return scores, flags
 
     if task == "value":
         settings = {"threshold": zoo.between_values(predict(table)[0])}
@@ -138,6 +140,39 @@ def scaled_gbt_regressor(size):
     ]
 
 
+def many_steps_forest(size):
+    from pyspark.ml import feature
+    from pyspark.ml.classification import RandomForestClassifier
+
+    splits = [-np.inf, 1, 3, 5, np.inf]
+    return [
+        feature.Imputer(inputCols=["amount", "ratio"], outputCols=["amount_", "ratio_"]),
+        feature.Bucketizer(inputCol="visits", outputCol="band", splits=splits),
+        feature.OneHotEncoder(inputCol="band", outputCol="bands"),
+        feature.Binarizer(inputCol="drift", outputCol="rises"),
+        _assembler(["amount_", "opened"], "a"),
+        feature.MinMaxScaler(inputCol="a", outputCol="a_"),
+        _assembler(["ratio_", "drift", "amount_"], "b"),
+        feature.RobustScaler(inputCol="b", outputCol="b_", withCentering=True),
+        feature.VectorSlicer(inputCol="b_", outputCol="sliced", indices=[1, 0]),
+        _assembler(["a_", "plan", "sliced", "band", "bands", "rises"], "all"),
+        feature.VarianceThresholdSelector(featuresCol="all", outputCol="features"),
+        RandomForestClassifier(numTrees=size.trees, maxDepth=size.depth, seed=0),
+    ]
+
+
+def skipping_forest(size):
+    from pyspark.ml.classification import RandomForestClassifier
+    from pyspark.ml.feature import VectorIndexer
+
+    return [
+        _indexer().setHandleInvalid("skip"),
+        _assembler(["amount", "visits", "plan", "country_code"], "all").setHandleInvalid("skip"),
+        VectorIndexer(inputCol="all", outputCol="features", maxCategories=7, handleInvalid="skip"),
+        RandomForestClassifier(numTrees=size.trees, maxDepth=size.depth, seed=0),
+    ]
+
+
 def imputed_forest_regressor(size):
     from pyspark.ml.feature import Imputer, SQLTransformer
     from pyspark.ml.regression import RandomForestRegressor
@@ -185,6 +220,8 @@ BUILDERS = {
     "imputed forest regressor": partial(
         spark_style, imputed_forest_regressor, zoo.everything, "value"
     ),
+    "many steps forest": partial(spark_style, many_steps_forest, zoo.everything, "flags"),
+    "skipping forest": partial(spark_style, skipping_forest, zoo.everything, "flags"),
     "xgboost columns": partial(xgboost_spark, "columns"),
     "xgboost array": partial(xgboost_spark, "array"),
     "xgboost pipeline": partial(xgboost_spark, "pipeline"),

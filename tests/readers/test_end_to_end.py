@@ -59,7 +59,9 @@ def test_a_spark_model_is_explained_exactly(spark, kind, tmp_path, request):
 
     case = spark_zoo.build(kind, spark)
     ensemble = read_model(case.model)
-    table = case.table if ensemble.prepare else walker.with_edge_rows(ensemble, case.table, 300)
+    table = (
+        case.table if ensemble.prepare else walker.with_edge_rows(zoo.read(case), case.table, 300)
+    )
     frame = spark_zoo.to_spark(spark, with_ids(table))
     # The engines give the same rules, so Spark mines only where the model's input needs it.
     needs_spark = ensemble.prepare or "vector" in table

@@ -133,7 +133,6 @@ def fitted(make, rows=ROWS, labels=FLAGS, **options):
             "vector",
         ),
         (fitted(zoo.lgbm(linear_tree=True)), "linear trees"),
-        (fitted(zoo.cat(), TABLE[["visits", "plan"]], cat_features=["plan"]), "categorical feat"),
         (fitted(zoo.cat("CatBoostRegressor", loss_function="RMSEWithUncertainty")), "Uncertainty"),
         (fitted(zoo.sk(zoo.FOREST), labels=np.c_[FLAGS, FLAGS]), "2 targets"),
         (fitted(zoo.sk(zoo.BOOSTING, init=linear_model.LogisticRegression())), "own init"),

@@ -133,4 +133,7 @@ def test_a_logged_spark_pipeline_can_still_run_its_stages(mlflow, spark):
     uri = mlflow.spark.log_model(case.model, "pipeline", **NO_REQUIREMENTS).model_uri
     ensemble = read_model(uri, spark=spark)
     assert ensemble.id == read_model(case.model).id
-    assert ensemble.prepare(spark_zoo.to_spark(spark, case.table.head(3))).first().scaled.size == 5
+    assert (
+        ensemble.former().prepare(spark_zoo.to_spark(spark, case.table.head(3))).first().scaled.size
+        == 5
+    )

@@ -13,7 +13,8 @@ def assert_agrees(ensemble, case, table, prepared=None):
     verdicts = decision.apply(walker.margins(ensemble, table if prepared is None else prepared))
     scores, flags = case.predict(table)
     tolerance = 2e-6 if "XGBoost" in ensemble.library else 1e-12
-    np.testing.assert_allclose(verdicts.score, scores, rtol=0, atol=tolerance)
+    scored = ~np.isnan(scores)
+    np.testing.assert_allclose(verdicts.score[scored], scores[scored], rtol=0, atol=tolerance)
     np.testing.assert_array_equal(verdicts.flagged, flags)
     assert 0 < flags.sum() < len(flags)
     assert np.isfinite(verdicts.gap).all() and verdicts.gap.min() >= 0

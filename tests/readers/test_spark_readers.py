@@ -1,9 +1,12 @@
 """The Spark ML reader against Spark's own transform, for fitted and for saved models."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.fingerprint import fingerprint_of_trees
 from te2rules_spark.readers.load import read_model
 from te2rules_spark.readers.slot_names import with_slot_names
 from tests.readers import spark_zoo, walker, zoo
@@ -15,6 +18,7 @@ def test_scores_and_flags_are_sparks_own(spark, kind):
     case = spark_zoo.build(kind, spark)
     ensemble = read_model(case.model)
     if ensemble.prepare is None:
+        ensemble = zoo.read(case)
         assert_agrees(ensemble, case, walker.with_edge_rows(ensemble, case.table))
     else:
         prepared = ensemble.prepare(spark_zoo.to_spark(spark, case.table))
@@ -28,6 +32,9 @@ def test_scores_and_flags_are_sparks_own(spark, kind):
         "one-hot forest",
         "vector tree",
         "scaled gbt regressor",
+        "many steps forest",
+        "skipping forest",
+        "imputed forest regressor",
         pytest.param("xgboost pipeline", marks=pytest.mark.classic_only),
     ],
 )
@@ -44,21 +51,44 @@ def test_a_saved_model_reads_like_the_fitted_one(spark, kind, tmp_path):
         assert saved.prepare(frame).collect() == fitted.prepare(frame).collect()
 
 
-def test_encoders_are_seen_through_and_other_stages_are_named(spark):
-    ensemble = read_model(spark_zoo.build("scaled gbt regressor", spark).model)
-    country, *numbers = ensemble.features
-    assert (country.name, set(country.categories)) == ("country", set(zoo.COUNTRIES))
-    assert [feature.name for feature in numbers] == [f"scaled[{name}]" for name in zoo.NUMBERS]
-    assert "StandardScalerModel" in ensemble.notes[0]
+def test_rules_speak_of_raw_columns_behind_stages_that_map_each_value(spark):
+    for kind in ("scaled gbt regressor", "many steps forest", "skipping forest"):
+        case = spark_zoo.build(kind, spark)
+        ensemble = read_model(case.model)
+        assert {feature.name for feature in ensemble.features} <= set(case.table)
+        assert ensemble.prepare is None and not ensemble.notes
+    plan = next(feature for feature in ensemble.features if feature.name == "plan")
+    assert plan.categories == (10, 20, 30)
+
+
+def test_other_stages_run_first_and_are_named(spark):
+    ensemble = read_model(spark_zoo.build("imputed forest regressor", spark).model)
+    assert "SQLTransformer" in ensemble.notes[0]
     with pytest.raises(InputError, match="run only on Spark"):
         ensemble.prepare(pd.DataFrame())
 
 
-def test_a_table_that_was_scored_already_can_be_prepared(spark):
+def test_a_list_of_the_first_release_still_gets_its_scalers_output(spark):
     case = spark_zoo.build("scaled gbt regressor", spark)
+    now = read_model(case.model)
+    saved = replace(now.id, fingerprint=fingerprint_of_trees(now.former()))
+    then = now.as_read_for(saved)
+    assert now.is_model(saved) and then.is_model(saved) and now.as_read_for(now.id) is now
+    assert [f.name for f in then.features[1:]] == [f"scaled[{name}]" for name in zoo.NUMBERS]
     scored = case.model.transform(spark_zoo.to_spark(spark, case.table.head(3)))
-    prepared = read_model(case.model).prepare(scored)
-    assert prepared.select("scaled").collect() == scored.select("scaled").collect()
+    assert then.prepare(scored).select("scaled").collect() == scored.select("scaled").collect()
+
+
+def test_a_stage_that_may_decide_anew_after_the_trees_is_refused(spark):
+    from pyspark.ml import PipelineModel
+    from pyspark.ml.feature import IndexToString, SQLTransformer
+
+    tree = spark_zoo.build("vector tree", spark).model
+    named = IndexToString(inputCol="prediction", outputCol="verdict", labels=["fine", "abuse"])
+    assert read_model(PipelineModel([tree, named])).id == read_model(tree).id
+    flipped = SQLTransformer(statement="SELECT 1 - prediction AS prediction FROM __THIS__")
+    with pytest.raises(InputError, match=r"SQLTransformer comes after.*prediction_col"):
+        read_model(PipelineModel([tree, flipped]))
 
 
 def test_a_features_column_takes_its_slot_names_from_the_table(spark):

@@ -262,6 +262,8 @@ FILLED_ONE_HOT = make_pipeline(SimpleImputer(strategy="constant", fill_value="-"
 FILL = SimpleImputer(strategy="median")
 BOOSTING, HIST = ensemble.GradientBoostingClassifier, ensemble.HistGradientBoostingClassifier
 FOREST = ensemble.RandomForestClassifier
+CATEGORICAL = {"cat_features": CATEGORIES}
+COMBINED = {"cat_features": CATEGORIES, "max_ctr_complexity": 3, "model_size_reg": 0}
 FILL_AND_SCALE = make_pipeline(FILL, StandardScaler())
 LOG = FunctionTransformer(np.log1p)
 MARK = SimpleImputer(add_indicator=True)
@@ -302,6 +304,18 @@ _KINDS = {
     "catboost multiclass": (cat(), numbers, "named grades"),
     "catboost regressor": (cat("CatBoostRegressor"), numbers, "value"),
     "catboost poisson": (cat("CatBoostRegressor", loss_function="Poisson"), numbers, "value"),
+    "catboost categories": (cat(**CATEGORICAL, one_hot_max_size=3), with_known_countries, "flags"),
+    "catboost combinations": (cat(**COMBINED), with_known_countries, "grades"),
+    "catboost lossguide categories": (
+        cat("CatBoostRegressor", **CATEGORICAL, grow_policy="Lossguide"),
+        with_known_countries,
+        "value",
+    ),
+    "catboost filled categories": (
+        piped(SimpleImputer(strategy="constant", fill_value="-"), cat(cat_features=[0, 1])),
+        everything,
+        "flags",
+    ),
     "decision tree": (sk(tree.DecisionTreeClassifier), numbers, "named flags"),
     "random forest": (sk(FOREST, max_depth=None), complete, "flags"),
     "random forest regressor": (sk(ensemble.RandomForestRegressor), complete, "value"),
