@@ -101,5 +101,6 @@ def _distinct(batches: Batches, count: int) -> Batches:
 
 
 def _spelled(value: Any) -> str:
-    """pandas holds whole numbers as floats once one is missing."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    """As CatBoost spells it. pandas holds whole numbers as floats once one is missing."""
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value) if is_whole else value)

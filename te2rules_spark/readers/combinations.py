@@ -45,7 +45,7 @@ Branch = Fork | int
 def too_large() -> InputError:
     return InputError(
         "This CatBoost model combines so many categories that, in the raw columns, its trees take "
-        f"over {MOST_NODES:,} nodes. {BY_ITS_FLAGS} CatBoost with max_ctr_complexity=1 will do."
+        f"over {MOST_NODES:,} nodes. With max_ctr_complexity=1 it combines none. {BY_ITS_FLAGS}"
     )
 
 

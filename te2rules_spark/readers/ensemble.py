@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from te2rules_spark.readers.predictor import Predictor
 
 BY_ITS_FLAGS = (
-    "Store its flags in a column, train a plain tree model on them, and pass that model with the "
-    "column as prediction_col."
+    "To explain its flags as they are, store them in a column, fit a fully grown "
+    "DecisionTreeClassifier to them, and pass that with the column as prediction_col."
 )
 """The way out that keeps the flags of any model at all."""
 

@@ -133,13 +133,13 @@ def _features(header: Fields, trees: Sequence[Fields]) -> tuple[Feature, ...]:
     if any(kind >= _ZERO_IS_MISSING + _NAN_IS_MISSING for _, kind in splits):
         raise InputError(
             "This LightGBM model has a kind of split that LightGBM 4 does not write. "
-            "Train it with LightGBM 4."
+            f"{BY_ITS_FLAGS}"
         )
     zero_is_missing = {index for index, kind in splits if kind & _ZERO_IS_MISSING}
     if zero_is_missing & {index for index, kind in splits if not kind & _ZERO_IS_MISSING}:
         raise InputError(
             "Some trees of this LightGBM model take zero for missing and others do not. "
-            "Train all rounds with the same zero_as_missing."
+            f"{BY_ITS_FLAGS}"
         )
     features = []
     for index, info in enumerate(header["feature_infos"].split()):
@@ -184,7 +184,7 @@ def _tree(saved: Fields, output: int, codes: Mapping[int, NDArray[np.int64]]) ->
         if masks[node].sum() != np.unpackbits(listed[listed > 0].view(np.uint8)).sum():
             raise InputError(
                 "This LightGBM model was trained on from another whose categories differed, and "
-                "lists only the later ones. Train all rounds on the same categories."
+                f"lists only the later ones. {BY_ITS_FLAGS}"
             )
     counts = np.append(*(_numbers(saved, f"{at}_count", np.float64) for at in ("internal", "leaf")))
     return Tree(

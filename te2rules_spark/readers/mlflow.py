@@ -13,7 +13,7 @@ import yaml
 
 from te2rules_spark import storage
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble
 from te2rules_spark.readers.pickles import imported, pickle_refused
 
 Reader = Callable[[Any], Ensemble]
@@ -95,9 +95,9 @@ def _inside_feature_store(folder: str, model: dict[str, Any], read: Reader) -> E
 
 def _only_code(subject: str, flavors: Any) -> InputError:
     return InputError(
-        f"{subject} has only the flavors {', '.join(flavors)}, whose code hides its trees. Store "
-        "its flags in a column, and pass the tree model inside it (see unwrap_python_model) with "
-        "that column as prediction_col."
+        f"{subject} has only the flavors {', '.join(flavors)}, whose code hides its trees. If it "
+        "only cuts a tree model's score, pass that model (see unwrap_python_model) with the cut as "
+        f"threshold. {BY_ITS_FLAGS}"
     )
 
 

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from te2rules_spark.readers.ensemble import Ensemble, Feature
+from te2rules_spark.readers.questions import Key
+from te2rules_spark.readers.trees import joined
 
 
 def as_trained(
@@ -20,49 +23,63 @@ def as_trained(
 
     `is_told` says that the stand-in for missing is the user's, so that the object wants NaN for it.
     """
-    columns: dict[Any, pd.Series] = {}
-    split_on = {int(f) for tree in named.trees for f in np.unique(tree.feature[tree.left >= 0])}
-    used, harmless = set(), {}
-    for position, (stored, feature) in enumerate(zip(own.features, named.features, strict=True)):
-        key = position if stored.name is None else stored.name
-        if position in split_on:
-            used.add(key)
-        if key not in columns or feature.categories is not None:
-            hides_sentinel = feature.sentinel is not None and (stored.sentinel is None or is_told)
-            columns[key] = _series(_values(feature, rows, hides_sentinel), stored, feature)
-            harmless[key] = _series([(feature.categories or [1.0])[0]] * len(rows), stored, feature)
-    is_named = all(isinstance(key, str) for key in columns)
+    keys = [position if f.name is None else f.name for position, f in enumerate(own.features)]
+    readers: dict[Key, tuple[Feature, Feature]] = {}
+    for key, stored, feature in zip(keys, own.features, named.features, strict=True):
+        if key not in readers or feature.categories is not None:
+            readers[key] = stored, feature
+    columns = {key: _column(*pair, rows, is_told) for key, pair in readers.items()}
+    yield from _forms(columns, names)
+
     # A library may refuse a value in a column that none of its trees reads.
-    for chosen in (columns, {k: columns[k] if k in used else harmless[k] for k in columns}):
-        table = pd.DataFrame(chosen)
-        if is_named and names is not None and set(names) >= set(columns):
-            table = table.reindex(columns=names, fill_value=1.0)
-        if is_named:
-            yield table
-        yield table.to_numpy()
-        if not is_named:
-            yield table
+    split_on = np.unique(joined(named.trees, "feature")[joined(named.trees, "left") >= 0])
+    for key in readers.keys() - {keys[position] for position in split_on}:
+        stored, feature = readers[key]
+        harmless = _series([(feature.categories or [1.0])[0]], stored, feature)
+        columns[key] = harmless.repeat(len(rows)).reset_index(drop=True)
+    yield from _forms(columns, names)
 
 
-def _values(feature: Feature, rows: pa.Table, hides_sentinel: bool) -> Any:
-    """An array of plain numbers, or else a list with None for missing."""
-    column = rows[feature.source]
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    if is_number and feature.categories is None and not hides_sentinel:
-        return column.to_numpy()
-    values = column.to_pylist()
+def _forms(columns: dict[Key, pd.Series], names: Sequence[str] | None) -> Iterator[Any]:
+    table = pd.DataFrame(columns)
+    if not all(isinstance(key, str) for key in columns):
+        yield from (table.to_numpy(), table)
+        return
+    if names is not None and set(names) >= set(columns):
+        table = table.reindex(columns=names, fill_value=1.0)
+    yield table
+    yield table.to_numpy()
+
+
+def _column(stored: Feature, feature: Feature, rows: pa.Table, is_told: bool) -> pd.Series:
+    values = rows[feature.source].combine_chunks()
     if feature.element_of:
-        values = [None if vector is None else vector[feature.element_of[1]] for vector in values]
-    low, high = feature.sentinel if feature.sentinel and hides_sentinel else (math.inf, math.inf)
-    return [
+        values = pc.list_element(values, feature.element_of[1])
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    low, high = math.inf, math.inf
+    if feature.sentinel and (stored.sentinel is None or is_told):
+        low, high = feature.sentinel
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    if is_number and feature.categories is None:
+        numbers = pd.Series(values.to_numpy(zero_copy_only=False))
+        return (
+            numbers
+            if low == high
+            else numbers.mask(numbers.astype(float).between(low, high, "right"))
+        )
+    values = values.cast(pa.float64()) if pa.types.is_null(values.type) else values
+    distinct = pc.unique(values)
+    plain = [
         None if pd.isna(value) or (not isinstance(value, str) and low < value <= high) else value
-        for value in values
+        for value in distinct.to_pylist()
     ]
+    places = pc.index_in(values, distinct).to_numpy()
+    return _series(plain, stored, feature).take(places).reset_index(drop=True)
 
 
-def _series(values: Any, stored: Feature, feature: Feature) -> pd.Series:
-    if isinstance(values, np.ndarray):
-        return pd.Series(values)
+def _series(values: list[Any], stored: Feature, feature: Feature) -> pd.Series:
+    """`values` have None for missing."""
     if feature.categories is None or feature.codes_only:
         try:
             return pd.Series([math.nan if value is None else float(value) for value in values])

@@ -51,7 +51,7 @@ class Predictor(ABC):
             raise InputError(
                 f"This {self.name} fails on rows of the table, so its flags cannot be checked: "
                 f"{type(error).__name__}: {str(error).strip()[:300]} Pass the table as the model "
-                "takes it, or pass the plain tree model, with its flags in prediction_col."
+                "takes it, or pass the plain tree model."
             ) from error
         if decision.threshold is not None and score is not None:
             return Prediction(score > decision.threshold, labels, score)

@@ -13,7 +13,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw, plain_labels
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
 from te2rules_spark.readers.sklearn_pipeline import Tracer, input_slots
@@ -51,7 +51,7 @@ def _forest(model: Any, members: Sequence[Any]) -> Ensemble:
     if model.n_outputs_ > 1:
         raise InputError(
             f"This {type(model).__name__} predicts {model.n_outputs_} targets at once. "
-            "Train a model for the one target to explain."
+            f"{BY_ITS_FLAGS}"
         )
     classes = _classes(model)
     trees = []
@@ -70,7 +70,7 @@ def _gradient_boosting(model: Any, n_rounds: int) -> Ensemble:
     if model.init not in (None, "zero"):
         raise InputError(
             f"This {type(model).__name__} starts from its own init model, whose scores no tree "
-            "holds. Train it with the default init, or with init='zero'."
+            f"holds. {BY_ITS_FLAGS}"
         )
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))[0]
     trees = [
@@ -117,8 +117,8 @@ def _tree(member: Any, value: NDArray[np.float64], output: int = 0, columns: Any
     left = nodes.children_left.astype(np.int32)
     if hasattr(nodes, "split_kind") and np.asarray(nodes.split_kind)[left >= 0].any():
         raise InputError(
-            "This scikit-learn model has native categorical splits (categorical_features). Put a "
-            "OneHotEncoder or OrdinalEncoder before it in a Pipeline, or use HistGradientBoosting."
+            "This scikit-learn model has native categorical splits (categorical_features), "
+            f"which are not read. {BY_ITS_FLAGS}"
         )
     feature = np.maximum(nodes.feature, 0)
     return Tree(
@@ -179,7 +179,7 @@ def _hist_output(model: Any, base: NDArray[np.float64]) -> Output:
     if link not in ("LogitLink", "MultinomialLogit"):
         raise InputError(
             f"This {type(model).__name__} has a loss with a {link}, which is not supported. "
-            "Train it with one of the losses that it takes by name."
+            f"{BY_ITS_FLAGS}"
         )
     return Output(
         "logistic" if len(base) == 1 else "softmax",

@@ -13,7 +13,7 @@ from te2rules_spark.readers.blend import Calibrator, Member
 from te2rules_spark.readers.bounds import values_read_as
 from te2rules_spark.readers.decision import Cut, Output
 from te2rules_spark.readers.encoders import onto_raw, plain_labels
-from te2rules_spark.readers.ensemble import Ensemble, Feature
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.sklearn_pipeline import Tracer, changing_steps, input_slots
 from te2rules_spark.readers.slots import Slot
@@ -144,10 +144,7 @@ def require_fitted(model: Any) -> None:
 
 
 def _refused(model: Any, reason: str) -> InputError:
-    return InputError(
-        f"This {type(model).__name__} {reason}. Store its flags in a column, and pass one of its "
-        "tree models with that column as prediction_col."
-    )
+    return InputError(f"This {type(model).__name__} {reason}. {BY_ITS_FLAGS}")
 
 
 def _calibrator(fitted: Any) -> Calibrator:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw
-from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
 from te2rules_spark.readers.spark_boosters import BOOSTERS, read_booster
@@ -98,8 +98,8 @@ def _refuse_later_changes(model: Stage, later: Sequence[Stage]) -> None:
         if stage.kind != "IndexToString" and (not inputs or answers.intersection(inputs)):
             raise InputError(
                 f"This pipeline's {stage.kind} comes after its {model.kind}, and may change the "
-                "flags. Pass a PipelineModel of the stages up to the trees, with the whole "
-                "pipeline's flags in prediction_col or its cut as threshold."
+                "flags. If it does not, or only cuts the score, pass a PipelineModel of the stages "
+                f"up to the trees, with that cut as threshold. {BY_ITS_FLAGS}"
             )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers import spark_steps
-from te2rules_spark.readers.ensemble import Feature
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Feature
 from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.slots import Slot
 from te2rules_spark.readers.spark_stages import Stage, columns_of
@@ -69,7 +69,7 @@ class Lineage:
         if "NaN" in labels and all(map(_PRINTED_DOUBLE.fullmatch, labels)):
             raise InputError(
                 f"The pipeline's StringIndexer tells NaN from null in {self._input_of(column)}, "
-                "but a rule has one kind of missing. Make them all null before training."
+                f"but a rule has one kind of missing. {BY_ITS_FLAGS}"
             )
         invalid = self._invalid(self._makers[column])
         accepts = invalid != "error"
