@@ -53,6 +53,7 @@ setup(
         "bench": [
             "anchor-exp",
             "catboost",
+            "dice-ml",
             "imodels",
             "lightgbm",
             "matplotlib",

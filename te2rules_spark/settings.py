@@ -3,14 +3,48 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    field_validator,
+)
 
+from te2rules_spark import storage
 from te2rules_spark.errors import InputError
+from te2rules_spark.number_format import NumberFormat
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class FeatureSetting(BaseModel):
+    """What `features` may say of one column."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_min_length=1)
+
+    label: str | None = None
+    format: str | None = None
+    code: str | None = None
+    fixed: bool = False
+    direction: Literal["up", "down"] | None = None
+
+    @field_validator("label", "code", mode="before")
+    @classmethod
+    def _a_number_is_text_too(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_format(cls, value: str | None) -> str | None:
+        if value is not None:
+            NumberFormat.parse(value)
+        return value
 
 
 class Settings(BaseModel):
@@ -57,6 +91,38 @@ class Settings(BaseModel):
         default=None, gt=0, description="seconds after which the search stops with what it has"
     )
     seed: int = Field(default=0, ge=0, lt=2**32, description="seed of the samples")
+    features: dict[str, FeatureSetting] | None = Field(
+        default=None, description="per column: label, format, code, fixed or direction"
+    )
+    drivers: int | Literal["all"] = Field(
+        default=4, description="how many drivers an account gets; 'all' gives every column"
+    )
+    counterfactuals: bool = Field(default=True, description="whether to fill clears_if")
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _read_if_a_path(cls, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            import yaml
+
+            try:
+                value = yaml.safe_load(storage.read_bytes(value)) or {}
+            except yaml.YAMLError as error:
+                raise ValueError(f"is not YAML: {' '.join(str(error).split())}") from None
+        # YAML, like pandas, takes a column named 7 for a number.
+        return {str(name): v for name, v in value.items()} if isinstance(value, Mapping) else value
+
+    @field_serializer("features")
+    def _only_what_was_said(self, features: dict[str, FeatureSetting] | None) -> Any:
+        said = {name: f.model_dump(exclude_defaults=True) for name, f in (features or {}).items()}
+        return said or None
+
+    @field_validator("drivers", mode="before")
+    @classmethod
+    def _is_a_count(cls, value: Any) -> Any:
+        if value == "all" or str(value).isdecimal():
+            return value if value == "all" else int(value)
+        raise ValueError("must be a whole number from 0 up, or 'all'")
 
     @field_validator("target", "categories", "feature_cols", mode="before")
     @classmethod
@@ -108,7 +174,8 @@ def validated(schema: type[Model], values: Mapping[str, Any]) -> Model:
 def _describe(schema: type[BaseModel], mistake: Mapping[str, Any]) -> str:
     name = ".".join(str(part) for part in mistake["loc"])
     if mistake["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(mistake["loc"][-1]), schema.model_fields, n=1)
+        known = FeatureSetting if "features" in mistake["loc"][:-2] else schema
+        close = difflib.get_close_matches(str(mistake["loc"][-1]), known.model_fields, n=1)
         return f"{name} is not a setting." + (f" Did you mean {close[0]}?" if close else "")
     if mistake["type"] == "missing":
         return f"{name} is required."

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from te2rules_spark.accounts.rows import PER_RULE, Catalogue
-from te2rules_spark.rules.book import CountedRule
+from te2rules_spark.rules.book import CountedRule, claim_order
 from te2rules_spark.rules.column import Columns
+from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.sql import condition_sql, joined_sql
 from te2rules_spark.rules.text import condition_text, joined_text
 from te2rules_spark.space.boxes import BoxSet
@@ -22,23 +23,26 @@ def build_catalogue(
     columns: Columns,
     listed: Sequence[CountedRule],
     tail: Sequence[CountedRule],
+    names: Names,
     *,
     counted_here: bool,
     all_matches: bool,
 ) -> Catalogue:
     # A long tail uses each condition many times.
     text_of = cache(lambda condition: condition_text(condition, columns[condition.feature]))
+    words_of = cache(lambda test: condition_text(test, columns[test.feature], names=names))
     sql_of = cache(lambda condition: condition_sql(condition, columns[condition.feature]))
 
+    is_listed, rules = {counted.rule for counted in listed}, claim_order(listed, tail)
     records, boxes, conditions = [], [], []
-    for position, counted in enumerate([*listed, *tail]):
+    for counted in rules:
         rule, sides = counted.rule, grid.box(counted.rule)
         boxes.append(tuple(sides[n] for n in counted.telling))
         texts = list(map(text_of, rule.conditions))
-        conditions += [texts[n] for n in counted.telling]
+        conditions += [words_of(rule.conditions[n]) for n in counted.telling]
         records.append(
             {
-                "status": "list" if position < len(listed) else "tail",
+                "status": "list" if rule in is_listed else "tail",
                 "rule_id": rule.id,
                 "rule_text": joined_text(rule, texts),
                 "rule_sql": joined_sql(map(sql_of, rule.conditions)),
@@ -53,5 +57,6 @@ def build_catalogue(
         pa.Table.from_pylist([*records, {"status": "unexplained"}], PER_RULE),
         np.array([axis for box in boxes for axis, _ in box], np.int64),
         pa.array(conditions, pa.string()),
+        pa.array([*(counted.confirmed for counted in rules), None], pa.bool_()),
         all_matches,
     )

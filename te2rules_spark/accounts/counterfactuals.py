@@ -65,6 +65,9 @@ class _Places(NamedTuple):
     up_to: Floats
     """The share of rows below the value, and at or below it. NaN if it has no order."""
 
+    def of(self, rows: Ints) -> _Places:
+        return _Places(self.lower[rows], self.higher[rows], self.below[rows], self.up_to[rows])
+
 
 def counterfactuals(
     landscape: Landscape, cells: Bins, arrays: Mapping[str, pa.Array], *, to_flag: bool = False
@@ -84,7 +87,7 @@ def counterfactuals(
     chosen[~is_done] = NO_CHANGE
 
     several = np.flatnonzero(chosen[:, 1] != NO_CHANGE)
-    for change in np.flatnonzero((chosen[several] != NO_CHANGE).any(axis=0)):
+    for change in np.flatnonzero((chosen[several] != NO_CHANGE).any(axis=0)).tolist():
         rows = several[chosen[several, change] != NO_CHANGE]
         tried = chosen[rows]
         tried[:, change] = NO_CHANGE
@@ -140,13 +143,12 @@ class _Search:
         for start in range(0, len(rows), len(self._room)):
             part = slice(start, start + len(self._room))
             rises = curves(self._curves, cells[part], room=self._room)
-            places = _Places(*(array[rows[part]] for array in self._places))
+            places = self._places.of(rows[part])
             found[part] = self._lasting(rises, totals[part], places, is_free[part])
             left = np.flatnonzero(found[part] == NO_CHANGE)
             if len(left):
-                places = _Places(*(array[left] for array in places))
                 found[start + left] = self._any(
-                    rises[left], totals[start + left], places, is_free[start + left]
+                    rises[left], totals[start + left], places.of(left), is_free[start + left]
                 )
         return found
 

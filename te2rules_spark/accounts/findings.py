@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -73,7 +73,9 @@ class Findings(NamedTuple):
     """Per row, the slots of `Moves` that turn its verdict."""
 
     def part(self, start: int, rows: int) -> Findings:
-        return Findings(*(array[start : start + rows] for array in self))
+        return Findings(
+            self.contributions[start : start + rows], self.changes[start : start + rows]
+        )
 
 
 class Examiner:
@@ -108,7 +110,7 @@ class Examiner:
     def examine(self, accounts: Accounts, *, to_flag: bool = False) -> Findings:
         found = Findings(
             np.zeros((accounts.rows, len(self.features) if self.most_drivers else 0)),
-            np.full((accounts.rows, MOST_CHANGES), NO_CHANGE),
+            np.full((accounts.rows, MOST_CHANGES), NO_CHANGE, np.int32),
         )
         size = max(_CELLS_AT_ONCE // max(len(self.grid.axes), 1), 1_024)
         for start in range(0, accounts.rows, size):
@@ -154,7 +156,7 @@ class Examiner:
             CHANGE, rows, self.moves.axes[slots, 0], self.moves.texts.take(slots)
         )
 
-    def order_of(self, found: Floats, rows: Ints, axes: Ints) -> Sequence[int] | Ints:
+    def order_of(self, found: Floats, rows: Ints, axes: Ints) -> Ints:
         """How to order conditions, given row by row, so that the largest contribution leads."""
         if not self.most_drivers:
             return np.arange(len(rows))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import replace
 from decimal import ROUND_FLOOR, Decimal
 from itertools import pairwise
@@ -28,11 +29,11 @@ _MOST_DIGITS, _ROUND_DIGITS = 6, 3
 _MOST_CATEGORIES = 64
 
 
-def model_axes(grid: Grid) -> dict[str, list[int]]:
+def model_axes(grid: Grid, but: Container[str] = ()) -> dict[str, list[int]]:
     """Per column that the model splits on, its axes. That of categories, if any, comes last."""
     axes: dict[str, list[int]] = {}
     for number in np.argsort(grid.is_categorical, kind="stable").tolist():
-        if grid.axes[number].feature:
+        if grid.axes[number].feature and grid.axes[number].column.name not in but:
             axes.setdefault(grid.axes[number].column.name, []).append(number)
     return axes
 
@@ -44,14 +45,14 @@ def bins_on(axis: Axis, values: pa.Array) -> Ints:
     return bins[0, : len(values)].astype(np.int64)
 
 
-def profile_of_table(table: Snapshot) -> dict[str, Usual]:
+def profile_of_table(table: Snapshot, but: Container[str] = ()) -> dict[str, Usual]:
     """The sample says which values occur, and the census how many rows each stands for."""
     grid, sample, profile = table.grid, table.usual_rows, {}
     if not len(sample):
         return {}
     arrays = {name: sample[name].combine_chunks() for name in grid.sources}
     is_whole = len(sample) < table.readings[0].sampling.rows
-    for name, (*_, number) in model_axes(grid).items():
+    for name, (*_, number) in model_axes(grid, but).items():
         axis, values = grid.axes[number], values_of(grid.axes[number].column, arrays)
         bins = bins_on(axis, values)
         values, bins = values.filter(bins != MISSING_BIN), bins[bins != MISSING_BIN]
@@ -130,13 +131,13 @@ def _as_saved(shares: Floats) -> tuple[float, ...]:
     return tuple(share or 0 for share in shares.round(3).tolist())
 
 
-def profile_of_model(grid: Grid) -> dict[str, Usual]:
+def profile_of_model(grid: Grid, but: Container[str] = ()) -> dict[str, Usual]:
     """With no table at hand: a round number between each two of the model's thresholds.
 
     Trees split where the rows are, so each such stretch is taken to hold the same share.
     """
     profile = {}
-    for name, (*_, number) in model_axes(grid).items():
+    for name, (*_, number) in model_axes(grid, but).items():
         axis = grid.axes[number]
         if axis.categories is None:
             numbers = _between(axis)

@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from te2rules_spark.data.blocks import Block, from_ipc, unpack_blocks
+from te2rules_spark.accounts.findings import CHANGE, DRIVER, Accounts, Examiner
+from te2rules_spark.accounts.totals import examined
+from te2rules_spark.data.blocks import unpack_blocks
 from te2rules_spark.data.reading import chunks
 from te2rules_spark.engines.engine import Batches
-from te2rules_spark.kernels.binning import bin_columns, values_of
+from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.kernels.bits import padded
 from te2rules_spark.kernels.counting import all_matches, first_matches
-from te2rules_spark.space.arrays import Bins, Ints
+from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.boxes import BoxSet
-from te2rules_spark.space.grid import MISSING_BIN, Grid
+from te2rules_spark.space.grid import Grid
 
 PER_RULE = pa.schema(
     [
@@ -33,11 +35,11 @@ PER_RULE = pa.schema(
     ]
 )
 RULE_ID = pa.schema([("rule_id", pa.string())])
-_REASON = pa.struct([(name, pa.string()) for name in ("feature", "value", "condition")])
+REASON = pa.struct([(name, pa.string()) for name in ("feature", "value", "condition")])
 # A worker's memory is limited. An explanation runs to a kilobyte or so, but one whose rule names
 # a thousand categories takes fifty times that.
 _BYTES_AT_ONCE = 8 << 20
-_BYTES_BESIDES_SQL = 1 << 10
+_BYTES_BESIDES_SQL, _BYTES_A_DRIVER = 1 << 10, 64
 
 
 class Catalogue(NamedTuple):
@@ -49,18 +51,39 @@ class Catalogue(NamedTuple):
     axes: Ints
     """Per member of `boxes`."""
     conditions: pa.Array
+    confirmed: pa.Array
+    """Per row of `per_rule`."""
     all_matches: bool
 
 
 def explanation_schema(all_matches: bool) -> pa.Schema:
     extra = [("matching_rule_ids", pa.list_(pa.string()))] if all_matches else []
-    return pa.schema([("score", pa.float64()), *PER_RULE, ("reasons", pa.list_(_REASON)), *extra])
+    found = [("drivers", pa.list_(DRIVER)), ("clears_if", pa.list_(CHANGE))]
+    reasons = "reasons", pa.list_(REASON)
+    return pa.schema(
+        [("score", pa.float64()), *PER_RULE, reasons, *extra, *found, ("confirmed", pa.bool_())]
+    )
 
 
 def explain_blocks_task(
-    batches: Batches, grid: Grid, names: list[str], rules: Catalogue
+    batches: Batches, examiner: Examiner, names: list[str], rules: Catalogue
 ) -> Batches:
-    return _explained(unpack_blocks(batches, grid), grid, names, rules)
+    sizes = pc.binary_length(rules.per_rule["rule_sql"]).fill_null(0).to_numpy()
+    sizes = sizes + _BYTES_BESIDES_SQL + _BYTES_A_DRIVER * examiner.most_drivers
+    for block in unpack_blocks(batches, examiner.grid):
+        accounts, carried, found = examined(block, names, examiner)
+        firsts = first_matches(block.columns, block.rows, rules.boxes)
+        for start, end in _stretches(sizes[firsts]):
+            part, first = accounts.part(start, end - start), firsts[start:end]
+            contributions, changes = found.part(start, part.rows)
+            taken = np.where(first < 0, rules.boxes.size, first)
+            made = [column.slice(start, part.rows) for column in carried]
+            made += [column.combine_chunks() for column in rules.per_rule.take(taken).columns]
+            made.append(_reasons(part, first, rules, contributions, examiner))
+            if rules.all_matches:
+                made.append(_matching_ids(padded(part.columns), part.rows, rules))
+            made += [examiner.drivers(part, contributions), examiner.changes(part, changes)]
+            yield _numbered([*made, rules.confirmed.take(taken)])
 
 
 def transform_task(batches: Batches, grid: Grid, boxes: BoxSet, ids: pa.Array) -> Batches:
@@ -72,27 +95,6 @@ def transform_task(batches: Batches, grid: Grid, boxes: BoxSet, ids: pa.Array) -
         yield _numbered(columns)
 
 
-def _explained(blocks: Iterable[Block], grid: Grid, names: list[str], rules: Catalogue) -> Batches:
-    sizes = (
-        pc.binary_length(rules.per_rule["rule_sql"]).fill_null(0).to_numpy() + _BYTES_BESIDES_SQL
-    )
-    for block in blocks:
-        raw = from_ipc(block.payload)
-        firsts = first_matches(block.columns, block.rows, rules.boxes)
-        for start, end in _stretches(sizes[firsts]):
-            part, first = raw.slice(start, end - start), firsts[start:end]
-            *given, score = (column.combine_chunks() for column in part.columns)
-            columns = padded(block.columns[:, start:end])
-            per_rule = rules.per_rule.take(np.where(first < 0, rules.boxes.size, first))
-            made = [column.combine_chunks() for column in per_rule.columns]
-            made.append(
-                _reasons(grid, dict(zip(names, given, strict=False)), columns, first, rules)
-            )
-            if rules.all_matches:
-                made.append(_matching_ids(columns, len(part), rules))
-            yield _numbered([*given[len(names) :], score, *made])
-
-
 def _stretches(sizes: Ints) -> Iterable[tuple[int, int]]:
     """Where each batch of rows starts and ends, given the bytes of each row."""
     batches = np.cumsum(sizes, dtype=np.int64) // _BYTES_AT_ONCE
@@ -100,28 +102,18 @@ def _stretches(sizes: Ints) -> Iterable[tuple[int, int]]:
 
 
 def _reasons(
-    grid: Grid, arrays: dict[str, pa.Array], columns: Bins, first: np.ndarray, rules: Catalogue
+    accounts: Accounts,
+    first: np.ndarray,
+    rules: Catalogue,
+    contributions: Floats,
+    examiner: Examiner,
 ) -> pa.Array:
     starts = rules.boxes.boxes.starts
     lengths = np.append(np.diff(starts), 0)[first]
-    ends = np.cumsum(lengths)
     rows = np.repeat(np.arange(len(first)), lengths)
-    members = starts[first[rows]] + np.arange(len(rows)) - (ends - lengths)[rows]
-    axes = rules.axes[members]
-
-    by_axis = np.argsort(axes, kind="stable")
-    texts = [pa.array([], pa.string())]
-    for axis in np.unique(axes).tolist():
-        wanted = rows[axes == axis]
-        positions = pa.array(wanted, mask=columns[axis, wanted] == MISSING_BIN)
-        texts.append(values_of(grid.axes[axis].column, arrays).take(positions).cast(pa.string()))
-    values = pa.concat_arrays(texts).take(np.argsort(by_axis))
-
-    features = pa.array([axis.column.name for axis in grid.axes], pa.string()).take(axes)
-    reasons = pa.StructArray.from_arrays(
-        [features, values, rules.conditions.take(members)], fields=list(_REASON)
-    )
-    return pa.ListArray.from_arrays(np.append(0, ends).astype(np.int32), reasons)
+    members = starts[first[rows]] + np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+    members = members[examiner.order_of(contributions, rows, rules.axes[members])]
+    return accounts.entries(REASON, rows, rules.axes[members], rules.conditions.take(members))
 
 
 def _matching_ids(columns: Bins, rows: int, rules: Catalogue) -> pa.Array:

@@ -14,7 +14,7 @@ from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings
 
-_UNUSED = ("max_rules", "method", "num_stages", "time_limit")
+_UNUSED = ("max_rules", "method", "num_stages", "time_limit", "drivers", "counterfactuals")
 # The mined counts hold whatever these are, so the evaluated list takes them for its own.
 _ADOPTED = {"min_precision", "min_support", "seed"}
 
@@ -45,6 +45,8 @@ def evaluated(
         stages=book.stages,
         notes=(*inputs.ensemble.notes, *filter(None, [part]), *_other_flags(book, settings)),
         seconds=progress.seconds,
+        scale=book.scale,
+        profile=book.profile,
     )
     return with_rare_values(counted, population)
 

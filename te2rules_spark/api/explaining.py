@@ -8,11 +8,13 @@ from typing import Any
 
 from te2rules_spark.accounts.catalogue import build_catalogue
 from te2rules_spark.accounts.choosing import choose_rules
+from te2rules_spark.accounts.profiling import profile_of_table
 from te2rules_spark.accounts.rows import explain_blocks_task, explanation_schema
+from te2rules_spark.accounts.totals import added_up, examine_task
 from te2rules_spark.api.inputs import open_inputs
 from te2rules_spark.api.keywords import given_settings
 from te2rules_spark.data.binding import require_columns
-from te2rules_spark.data.blocks import Role
+from te2rules_spark.data.blocks import BLOCKS, Role
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.data.raw_sample import Sampling
@@ -20,7 +22,7 @@ from te2rules_spark.data.reading import Reading
 from te2rules_spark.data.snapshot import Snapshot
 from te2rules_spark.engines.engine import Table, common_form
 from te2rules_spark.errors import InputError
-from te2rules_spark.rules.book import ExplainSummary, RuleBook
+from te2rules_spark.rules.book import ExplainSummary, RuleBook, Use
 from te2rules_spark.search.search import Search
 
 
@@ -62,7 +64,8 @@ class Explainer:
             other=None if request.reference is None else ("reference", request.reference),
         )
         self.engine, self._book = self._inputs.frame.engine, book
-        self._check_model()
+        self._inputs.require_model_of(book)
+        self._examined: Table | None = None
         more = [carry] if isinstance(carry, str) else carry or ()
         if not isinstance(id_col, str | int):
             raise InputError(
@@ -99,13 +102,51 @@ class Explainer:
             summary.listed.columns,
             listed,
             summary.tail.rules,
+            summary.listed.names,
             counted_here=summary.counted_here,
             all_matches=self._all_matches,
         )
+        # A list from version 0.1 has no profile, and one evaluated with another model has a part.
+        known = self._book.profile
+        lacking = profile_of_table(self._population, but=known) if summary.counted_here else {}
+        self._examiner = inputs.examiner({**lacking, **known})
+        uses = {counted.rule.id: Use(counted.counts, counted.confirmed) for counted in listed}
+        tail = replace(
+            summary.tail, profile=lacking, list_used=uses if summary.counted_here else None
+        )
         books = (
-            with_rare_values(book, self._population) for book in (summary.listed, summary.tail)
+            with_rare_values(replace(book, scale=inputs.scale), self._population)
+            for book in (summary.listed, tail)
         )
         return replace(summary, listed=next(books), tail=next(books))
+
+    def examine(self, summary: ExplainSummary) -> ExplainSummary:
+        """Add what the model says of the accounts. `explanations` then reuses those findings."""
+        engine, examiner, is_sought = (
+            self.engine,
+            self._examiner,
+            self._inputs.settings.counterfactuals,
+        )
+        if not (summary.flagged and (examiner.most_drivers or is_sought)):
+            return replace(summary, cleared=0 if is_sought else None)
+        with self._progress.phase("drivers"):
+            self._shared_examiner = engine.share(examiner)
+            blocks = self._population.blocks([Role.ACCOUNT])
+            kept = engine.keep(
+                engine.map(
+                    blocks, examine_task, BLOCKS, self._shared_examiner, self._accounts.names
+                )
+            )
+            records = engine.collect(engine.where(kept, "role", [int(Role.SURVEY)]))
+        self._population.confirm([Role.ACCOUNT], sum(records["digest"].to_pylist()))
+        self._examined = engine.where(kept, "role", [int(Role.ACCOUNT)])
+        drivers, cleared = added_up(records, summary.flagged, examiner)
+        return replace(
+            summary,
+            drivers=drivers,
+            cleared=cleared if is_sought else None,
+            seconds=self._progress.seconds,
+        )
 
     def explanations(self, *, outliving_scope: bool) -> Any:
         """Call it inside the scope."""
@@ -127,21 +168,13 @@ class Explainer:
             explain_blocks_task, outliving_scope=outliving_scope
         )
         share = self.engine.share_for_good if outliving_scope else self.engine.share
-        arguments = share(snapshot.grid), self._accounts.names, share(self._catalogue)
+        if self._examined is None or outliving_scope:
+            examiner = share(self._examiner)
+        else:
+            table, examiner = self._examined, self._shared_examiner
+        arguments = examiner, self._accounts.names, share(self._catalogue)
         frame = self._inputs.frame
         return frame.produce(table, self._carried, task, self._schema, *checks, *arguments)
-
-    def _check_model(self) -> None:
-        book, ensemble = self._book, self._inputs.ensemble
-        model = ensemble.id
-        if any(known and ensemble.is_model(known) for known in (book.model, book.evaluated_with)):
-            return
-        raise InputError(
-            f"These rules were mined from another model ({book.model.description}, fingerprint "
-            f"{book.model.fingerprint}) than this one ({model.description}, {model.fingerprint}). "
-            "Pass that model with the same rounds, or refresh the list with mine --rules, or "
-            "RuleMiner().fit(model, data, previous=rules)."
-        )
 
     def _tables_to_read(self) -> list[tuple[Table, Reading]]:
         frame, reading = self._inputs.frame, self._counted

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from te2rules_spark.accounts.findings import Examiner
+from te2rules_spark.accounts.profiling import profile_of_model
+from te2rules_spark.accounts.scale import scale_of
 from te2rules_spark.api.inheriting import (
     finish_inheriting,
     flags_as_mined,
@@ -25,7 +29,9 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Decision
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.readers.slot_names import with_slot_names
-from te2rules_spark.rules.book import ModelId, RuleBook
+from te2rules_spark.rules.book import ModelId, RuleBook, Scale
+from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.profile import Profile
 from te2rules_spark.settings import Settings
 from te2rules_spark.space.grid import Grid
 
@@ -55,6 +61,29 @@ class Inputs:
     def model_id(self, book: RuleBook) -> ModelId:
         """An older list knows the same model by another fingerprint."""
         return book.model if self.is_as_mined else self.ensemble.id
+
+    def require_model_of(self, book: RuleBook) -> None:
+        ensemble, model = self.ensemble, self.ensemble.id
+        if any(known and ensemble.is_model(known) for known in (book.model, book.evaluated_with)):
+            return
+        raise InputError(
+            f"These rules were mined from another model ({book.model.description}, fingerprint "
+            f"{book.model.fingerprint}) than this one ({model.description}, {model.fingerprint}). "
+            "Pass that model with the same rounds, or refresh the list with mine --rules, or "
+            "RuleMiner().fit(model, data, previous=rules)."
+        )
+
+    @property
+    def scale(self) -> Scale:
+        return scale_of(self.reading)
+
+    def examiner(self, profile: Profile) -> Examiner:
+        """The model's own thresholds stand in for any column that `profile` lacks."""
+        settings, grid = self.settings, self.reading.grid
+        whole = (
+            {**profile_of_model(grid, but=profile), **profile} if settings.counterfactuals else None
+        )
+        return Examiner(self.reading, settings.drivers, whole, Names.of(settings.model_dump()))
 
     def saved_settings(self) -> dict[str, Any]:
         """What later runs inherit."""
@@ -103,6 +132,8 @@ def open_inputs(
     unnamed, ensemble = ensemble, name_features(ensemble, frame, settings, others)
     settings = settings.model_copy(update={"categories": _needed(settings, unnamed, ensemble)})
     ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
+    if "features" in given:
+        _check_features(settings, ensemble, frame)
     earlier = earlier and still_applicable(earlier, frame)
     reading = plan_reading(ensemble, frame, settings, [b for b in (book, earlier) if b])
     reading = replace(reading, sampling=Sampling.of(len(ensemble.features)))
@@ -113,6 +144,23 @@ def open_inputs(
         announce_categories(each, reading.grid)
     reading = _sampling_for_checks(reading, ensemble, frame)
     return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined)
+
+
+def _check_features(settings: Settings, ensemble: Ensemble, frame: Frame) -> None:
+    known = {str(feature.name) for feature in ensemble.features} | set(frame.names)
+    unordered = {feature.name for feature in ensemble.features if feature.categories is not None}
+    for name, said in (settings.features or {}).items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            raise InputError(
+                f"features names {name!r}, which neither the model nor the table has. "
+                + (f"Did you mean {close[0]!r}?" if close else "Leave it out.")
+            )
+        if said.direction and name in unordered:
+            raise InputError(
+                f"features gives {name!r} a direction, but the model reads it as categories, "
+                "which have no order. Leave the direction out, or set fixed."
+            )
 
 
 def announce_categories(frame: Frame, grid: Grid) -> None:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
+from te2rules_spark import storage
+from te2rules_spark.accounts.profiling import profile_of_table
 from te2rules_spark.api.inputs import Inputs, open_inputs
 from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
 from te2rules_spark.api.rule_list import RuleList
@@ -46,6 +48,9 @@ class RuleMiner:
         min_support (1): fewest rows that a rule may match.
         time_limit: seconds after which the search stops with what it has.
         seed (0): seed of the samples.
+        features: per column a label, format, code, and fixed or direction. Or a YAML file's path.
+        drivers (4): how many drivers an account gets. "all" gives every column.
+        counterfactuals (True): whether to find what would clear each flag.
     """
 
     @checking_keywords
@@ -67,6 +72,9 @@ class RuleMiner:
         min_support: int = UNSET,
         time_limit: float | None = UNSET,
         seed: int = UNSET,
+        features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
+        drivers: int | Literal["all"] = UNSET,
+        counterfactuals: bool = UNSET,
     ) -> None:
         self.settings = validated(Settings, given_settings(locals()))
 
@@ -109,6 +117,7 @@ class RuleMiner:
             book = mine_book(search, inputs.ensemble, inputs.previous, holdout is not None)
         refresh = None if previous is None else Refresh.between(previous.book, book)
         book = replace(book, settings=inputs.saved_settings(), refresh=refresh)
+        book = replace(book, scale=inputs.scale, profile=profile_of_table(population))
         return RuleList(with_rare_values(book, population))
 
 

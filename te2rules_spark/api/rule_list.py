@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
@@ -16,8 +16,11 @@ from te2rules_spark.api.applying import with_rule_ids
 from te2rules_spark.api.evaluating import evaluated
 from te2rules_spark.api.explaining import Explainer, Request
 from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
+from te2rules_spark.api.why import Asking, book_of
 from te2rules_spark.engines.frames import is_spark
 from te2rules_spark.report import html, terminal, tracking
+from te2rules_spark.report.account import stored_card
+from te2rules_spark.report.card import Card
 from te2rules_spark.rules.book import CountedRule, ExplainSummary, Fidelity, RuleBook, Stage
 from te2rules_spark.rules.rule import Category
 from te2rules_spark.rules.saved import from_json, to_json
@@ -55,6 +58,11 @@ class RuleList:
     """Rules in the order of what each adds. A row is positive if any of them matches."""
 
     book: RuleBook
+    _asked: list[Asking] = field(default_factory=list, init=False, compare=False)
+    """What `why` last prepared, if anything."""
+
+    def __reduce__(self) -> tuple[type[RuleList], tuple[RuleBook]]:
+        return RuleList, (self.book,)
 
     def __len__(self) -> int:
         return len(self.book.rules)
@@ -145,6 +153,7 @@ class RuleList:
         population: bool | None = UNSET,
         min_support: int = UNSET,
         seed: int = UNSET,
+        features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
     ) -> RuleList:
         """The same rules, counted on other data or under another model."""
         return RuleList(evaluated(self.book, model, data, given_settings(locals()), scratch))
@@ -174,6 +183,9 @@ class RuleList:
         min_support: int = UNSET,
         time_limit: float | None = UNSET,
         seed: int = UNSET,
+        features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
+        drivers: int | Literal["all"] = UNSET,
+        counterfactuals: bool = UNSET,
     ) -> Any:
         """A row per flagged account, with a rule that is true of it. Options: see `explaining`.
 
@@ -214,6 +226,9 @@ class RuleList:
         min_support: int = UNSET,
         time_limit: float | None = UNSET,
         seed: int = UNSET,
+        features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
+        drivers: int | Literal["all"] = UNSET,
+        counterfactuals: bool = UNSET,
     ) -> Iterator[ExplainRun]:
         """`explain` for jobs. Write `run.explanations` inside the `with` block.
 
@@ -226,8 +241,41 @@ class RuleList:
         """
         explainer = Explainer(self.book, Request.of(locals()))
         with explainer.engine.scope():
-            summary = explainer.search()
+            summary = explainer.examine(explainer.search())
             run = ExplainRun(summary, explainer.explanations(outliving_scope=False))
             yield run
         if is_spark(data):
             run._explanations = cache(explainer.explanations_read_again)
+
+    @checking_keywords
+    def why(
+        self,
+        model: Any,
+        account: Any,
+        *,
+        before: Any = None,
+        tail: RuleList | None = None,
+        id_col: str | None = None,
+        threshold: float | None = UNSET,
+        target: Category | None = UNSET,
+        categories: Mapping[str, Sequence[Category]] | None = UNSET,
+        feature_cols: Sequence[str] | None = UNSET,
+        missing: float | None = UNSET,
+        rounds: Literal["best", "all"] | int | None = UNSET,
+        features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
+        drivers: int | Literal["all"] = UNSET,
+        counterfactuals: bool = UNSET,
+    ) -> Card:
+        """The card of one account, flagged or not: a dict, a pandas Series or a Spark Row.
+
+        `before` is the same account at an earlier time. With the `tail` of a run, a flagged account
+        gets the rule that it got in that run. `id_col` names the account in the heading.
+        """
+        given = given_settings(locals())
+        asking = next((each for each in self._asked if each.is_for(model, tail, given)), None)
+        self._asked[:] = [asking := asking or Asking(self.book, model, tail, given)]
+        return asking.card(account, before, id_col)
+
+    def card(self, row: Any, id_col: str | None = None, tail: RuleList | None = None) -> Card:
+        """One row of `explain`'s result as a card. `id_col` defaults to its first column."""
+        return stored_card(row, id_col, self.book, book_of(tail))

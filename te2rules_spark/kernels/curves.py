@@ -63,7 +63,8 @@ class Curves(NamedTuple):
 
         The curves are those of `margins @ mix`, or of every margin if `mix` is None.
         """
-        values, trees = forest.values, np.column_stack([forest.roots, forest.first_outputs])
+        values: Any = forest.values
+        trees: Any = np.column_stack([forest.roots, forest.first_outputs])
         if mix is not None:
             mixed, counts = mixed_values(forest, np.asarray(mix, np.float64))
             values, trees = mixed[:, None], trees[counts] * [1, 0]

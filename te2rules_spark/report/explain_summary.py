@@ -14,7 +14,7 @@ from te2rules_spark.report.summary import (
     history,
     model_change,
 )
-from te2rules_spark.report.wording import count, evidence, numbered_rules, part_of, verb
+from te2rules_spark.report.wording import count, evidence, numbered_rules, part_of, signed, verb
 from te2rules_spark.rules.book import CountedRule, ExplainSummary, RuleBook
 
 # Each band by the least support that falls in it.
@@ -73,10 +73,18 @@ def _verdict(run: ExplainSummary) -> list[str]:
     if not run.counted_here:
         sentences.append("The rules' counts are those of the mining run, not of this table.")
     if run.by_tail:
+        sentences.append("The tail rules are for the accounts that the list misses.")
+    if run.borderline:
         sentences.append(
-            "The tail rules are for the accounts that the list misses. "
-            "Their counts are exact for this run, and may not hold on other data."
+            f"{part_of(run.borderline, run.flagged, 'account')} "
+            f"{verb(run.borderline, 'is a borderline case', 'are borderline cases')}, with a rule "
+            "that is true of the rows that it was counted on, and may not hold on others."
         )
+    elif run.by_list or run.by_tail:
+        sentences.append("No account is borderline: each rule holds on new accounts too.")
+    if run.cleared is not None:
+        cleared = part_of(run.cleared, run.flagged, "account")
+        sentences.append(f"For {cleared}, changes were found that would clear the flag.")
     if run.reused:
         reused = part_of(run.reused, len(run.tail.rules), "tail rule")
         sentences.append(f"{reused} came from the previous run.")
@@ -105,6 +113,23 @@ def _sources(run: ExplainSummary) -> Table:
     rows.append(("unexplained", part_of(run.unexplained, run.flagged), "", ""))
     header = ("", "accounts", "rules used", f"rule matches {_WELL_SUPPORTED} rows or more")
     return Table("Where the explanations come from", header, tuple(rows))
+
+
+def drivers_table(run: ExplainSummary, most: int) -> Table:
+    names, drivers = run.listed.names, run.drivers[:most]
+    means = signed([driver.mean for driver in drivers])
+    rows = (
+        (
+            " ".join(filter(None, [names.code(driver.feature), names.label(driver.feature)])),
+            part_of(driver.first, run.flagged),
+            part_of(driver.among, run.flagged),
+            mean,
+        )
+        for driver, mean in zip(drivers, means, strict=True)
+    )
+    unit = run.listed.scale.unit
+    header = ("", "top driver of", "a driver of", unit if "mean" in unit else f"mean {unit}")
+    return Table("What raised the accounts' scores", header, tuple(rows))
 
 
 def _section(run: ExplainSummary, book: RuleBook, title: str, prefix: str, most: int) -> Section:

@@ -10,6 +10,7 @@ from te2rules_spark.report.book_summary import summarize_book
 from te2rules_spark.report.explain_summary import (
     SUPPORT_BANDS,
     accounts_by_support,
+    drivers_table,
     summarize_explain,
 )
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
@@ -59,6 +60,7 @@ def explain_html(summary: ExplainSummary) -> str:
         run=summary,
         summary=summarize_explain(summary, _MOST_IN_PAGE, _MOST_OF_TAIL),
         bands=list(bands),
+        drivers=drivers_table(summary, _MOST_IN_PAGE),
         features=charts.feature_use(pair for pair in explained_by if pair[1]),
     )
 

@@ -60,7 +60,7 @@ class Summary:
 
 
 def condition_lines(counted: CountedRule, book: RuleBook) -> tuple[str, ...]:
-    return tuple(condition_texts(counted.rule, book.columns, book.rare)) or ("always",)
+    return tuple(condition_texts(counted.rule, book.columns, book.rare, book.names)) or ("always",)
 
 
 def history(counted: CountedRule, book: RuleBook, noun: str) -> tuple[str, ...]:

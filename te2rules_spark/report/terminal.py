@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from te2rules_spark.report.book_summary import summarize_book
-from te2rules_spark.report.explain_summary import summarize_explain
+from te2rules_spark.report.explain_summary import drivers_table, summarize_explain
 from te2rules_spark.report.summary import Entry, Section, Summary
 from te2rules_spark.report.wording import printable
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
 
 _WIDTH = 100
+_MOST_DRIVERS = 5
 
 
 def book_text(book: RuleBook, most_rules: int = 15) -> str:
@@ -21,7 +23,9 @@ def book_text(book: RuleBook, most_rules: int = 15) -> str:
 
 def explain_text(summary: ExplainSummary, most_rules: int = 3) -> str:
     """The verdict on a run of `explain`, then the list's busiest rules and the tail's busiest."""
-    return _text(summarize_explain(summary, most_listed=most_rules, most_tail=1))
+    said = summarize_explain(summary, most_listed=most_rules, most_tail=1)
+    drivers = [drivers_table(summary, _MOST_DRIVERS)] if summary.drivers else []
+    return _text(replace(said, tables=(*said.tables, *drivers)))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

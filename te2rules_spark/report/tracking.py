@@ -33,6 +33,8 @@ def log_explain(summary: ExplainSummary) -> str:
         "by_list": summary.by_list,
         "by_tail": summary.by_tail,
         "unexplained": summary.unexplained,
+        "borderline": summary.borderline,
+        **({} if summary.cleared is None else {"cleared": summary.cleared}),
         "tail_rules": len(summary.tail.rules),
         "tail_rules_reused": summary.reused,
         "rules_set_aside": len(summary.set_aside),

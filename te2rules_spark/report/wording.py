@@ -25,6 +25,13 @@ def percent(share: float, bar: float = 1.0) -> str:
     return f"{exact:.{digits}f}%"
 
 
+def signed(numbers: Sequence[float]) -> list[str]:
+    """All with the decimals that give the largest three digits."""
+    largest = max(map(abs, numbers), default=0) or 1
+    digits = min(max(2 - math.floor(math.log10(largest)), 0), 12)
+    return [f"{number:+,.{digits}f}" for number in numbers]
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from te2rules_spark.rules.column import Columns
+from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.profile import Profile
 from te2rules_spark.rules.rule import Categories, Category, Rule
 
 
@@ -105,6 +107,37 @@ class ModelId:
 
 
 @dataclass(frozen=True)
+class Scale:
+    """How to read a model's figures, where the model itself is not at hand."""
+
+    unit: str = "contribution"
+    """What contributions are measured in, such as "log-odds"."""
+    cut: float | None = None
+    """The score that parts flagged rows from others, if one does."""
+
+
+@dataclass(frozen=True)
+class DriverTotal:
+    """One column's part in the scores of all of a run's accounts."""
+
+    feature: str
+    first: int
+    """Accounts whose score it raised most."""
+    among: int
+    """Accounts that have it among the drivers that raised their score."""
+    mean: float
+    """Its mean contribution, over all accounts."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """How a run used one rule of the list."""
+
+    counts: Counts
+    confirmed: bool
+
+
+@dataclass(frozen=True)
 class Refresh:
     """What became of a previous list, by rule id."""
 
@@ -151,6 +184,15 @@ class RuleBook:
     """The settings that these counts were taken with, where they are not the list's own."""
     rare: Mapping[str, frozenset[Category]] = field(default_factory=dict)
     """Per column, the values named here that too few rows hold. What is for sharing masks them."""
+    scale: Scale = Scale()
+    profile: Profile = field(default_factory=dict)
+    """What is usual in each column. A tail has only the columns that its list lacks."""
+    list_used: Mapping[str, Use] | None = None
+    """In a tail that was counted: the list's rules that its run did not set aside, by id."""
+
+    @property
+    def names(self) -> Names:
+        return Names.of(self.used_settings)
 
     @property
     def used_settings(self) -> dict[str, Any]:
@@ -167,6 +209,38 @@ class RuleBook:
     def by_priority(self) -> list[CountedRule]:
         """The order in which rules claim a row: highest recall at mining first."""
         return sorted(self.rules, key=lambda counted: -counted.mined.positives)
+
+    def as_run_with(self, tail: RuleBook | None) -> RuleBook:
+        """This list with the settings, cut and columns of the run that made `tail`."""
+        if tail is None:
+            return self
+        # A run from before there were labels takes the list's.
+        said = {n: v for n, v in tail.settings.items() if n != "features" or v}
+        return replace(
+            self,
+            columns={**self.columns, **tail.columns},
+            overrides=said,
+            scale=tail.scale,
+            profile={**tail.profile, **self.profile},
+        )
+
+    def as_used_by(self, tail: RuleBook | None) -> list[CountedRule]:
+        """The rules that could claim an account in the run of `tail`, by priority."""
+        if tail is None or tail.list_used is None:
+            settings = (tail or self).used_settings
+            return [
+                counted
+                for counted in self.by_priority()
+                if counted.counts.support >= settings["min_support"]
+                and counted.counts.precision >= settings["min_precision"]
+            ]
+        uses = ((counted, tail.list_used.get(counted.rule.id)) for counted in self.by_priority())
+        return [replace(c, counts=use.counts, confirmed=use.confirmed) for c, use in uses if use]
+
+
+def claim_order(listed: Iterable[CountedRule], tail: Iterable[CountedRule]) -> list[CountedRule]:
+    """The order in which rules claim an account: confirmed ones first, then list before tail."""
+    return sorted([*listed, *tail], key=lambda counted: not counted.confirmed)
 
 
 @dataclass(frozen=True)
@@ -194,6 +268,10 @@ class ExplainSummary:
     seconds: Mapping[str, float] = field(default_factory=dict, compare=False)
     failure: str | None = None
     """Why the run must not be published: it fell short in a way that the user did not ask for."""
+    drivers: tuple[DriverTotal, ...] = ()
+    """The largest mean contribution first. Empty if no drivers were asked for."""
+    cleared: int | None = None
+    """Accounts with a `clears_if`. None if none was sought."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -207,6 +285,14 @@ class ExplainSummary:
     @property
     def by_tail(self) -> int:
         return sum(self.accounts.values()) - self.by_list
+
+    @property
+    def borderline(self) -> int:
+        """Accounts whose rule is not confirmed, and so is known to be true of this run only."""
+        rules = (*self.listed.rules, *self.tail.rules)
+        return sum(
+            self.accounts.get(rule, 0) for rule in {c.rule.id for c in rules if not c.confirmed}
+        )
 
     @property
     def unexplained(self) -> int:

@@ -23,6 +23,12 @@ class Usual:
     below: tuple[float, ...] | None = None
     """Per number, the share of rows below it. None for categories."""
 
+    def __post_init__(self) -> None:
+        numbers = () if self.below is None else np.array(self.values, np.float64)
+        lengths = {len(self.values), len(self.shares), len(self.below or self.values)}
+        if len(lengths) > 1 or (len(numbers) and not (np.diff(numbers) > 0).all()):
+            raise ValueError("a profile's numbers must rise, and each value needs its shares")
+
     def shares_around(self, numbers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Roughly the share of rows below each of `numbers`, and the share at or below it."""
         values, below = np.array(self.values, np.float64), np.array(self.below)

@@ -18,10 +18,13 @@ from te2rules_spark.rules.book import (
     ModelId,
     Refresh,
     RuleBook,
+    Scale,
     Stage,
+    Use,
 )
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.consistency import flaws
+from te2rules_spark.rules.profile import Usual
 from te2rules_spark.rules.rule import Categories, Category, Missing, Range, Rule
 from te2rules_spark.rules.text import rule_text
 
@@ -60,6 +63,9 @@ def to_json(book: RuleBook, *, masked: bool = False) -> str:
         **({name: value for name, value in optional.items() if value}),
         "seconds": dict(book.seconds),
         "columns": list(book.columns.values()),
+        "scale": book.scale,
+        **({} if book.list_used is None else {"list_used": dict(book.list_used)}),
+        **({"profile": dict(book.profile)} if book.profile else {}),
     }
     lines = [f"{_dump(name)}: {_dump(value)}," for name, value in fields.items()]
     rules = ",\n".join(_dump(_rule_record(counted, book, masked)) for counted in book.rules)
@@ -135,6 +141,9 @@ def _book(saved: dict[str, Any], source: str) -> RuleBook:
         seconds=_built(dict[str, float], saved["seconds"]),
         overrides=_built(dict[str, Any], saved.get("overrides", {})),
         rare=_built(dict[str, frozenset[Category]], saved.get("rare", {})),
+        scale=_built(Scale, saved.get("scale", {})),
+        profile=_built(dict[str, Usual], saved.get("profile", {})),
+        list_used=_built(dict[str, Use] | None, saved.get("list_used")),
         **records,
     )
 

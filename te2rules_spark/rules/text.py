@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Container, Iterable, Mapping
+from decimal import Decimal
 
 from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.cuts import cut_at
+from te2rules_spark.rules.features import RAW_NAMES, Names
 from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, Range, Rule
 
 _FLIPPED = {">": "<", ">=": "<="}
@@ -25,9 +27,12 @@ def rule_text(
 
 
 def condition_texts(
-    rule: Rule, columns: Columns, rare: Mapping[str, Container[Category]]
+    rule: Rule, columns: Columns, rare: Mapping[str, Container[Category]], names: Names = RAW_NAMES
 ) -> list[str]:
-    return [condition_text(c, columns[c.feature], rare.get(c.feature, ())) for c in rule.conditions]
+    return [
+        condition_text(c, columns[c.feature], rare.get(c.feature, ()), names)
+        for c in rule.conditions
+    ]
 
 
 def joined_text(rule: Rule, conditions: Iterable[str]) -> str:
@@ -38,18 +43,31 @@ def joined_text(rule: Rule, conditions: Iterable[str]) -> str:
     return " and ".join(parts) or "always"
 
 
-def condition_text(condition: Condition, column: Column, rare: Container[Category] = ()) -> str:
+def condition_text(
+    condition: Condition, column: Column, rare: Container[Category] = (), names: Names = RAW_NAMES
+) -> str:
     """The values in `rare` are counted, and not named."""
+    label = names.label(column.name)
     if isinstance(condition, Missing):
-        return f"{column.name} is missing"
+        return f"{label} is missing"
     if isinstance(condition, Categories):
-        text = _categories_text(condition, column, rare)
+        text = _categories_text(condition, label, rare)
     else:
-        text = _range_text(condition, column)
+        text = _range_text(condition, column, names)
     return f"{text} or missing" if condition.or_missing else text
 
 
-def _categories_text(condition: Categories, column: Column, rare: Container[Category]) -> str:
+def bounds_named(condition: Condition, column: Column) -> list[str]:
+    """The numbers in a condition's text, before any format."""
+    sides = _sides(condition, column) if isinstance(condition, Range) else ()
+    return [side[1] for side in sides if side]
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME // 2] + "..."
+
+
+def _categories_text(condition: Categories, label: str, rare: Container[Category]) -> str:
     values = [value for value in condition.values if value not in rare]
     shown = values if len(values) <= _MOST_NAMES else values[: _MOST_NAMES // 2]
     names = [_category_text(value) for value in shown]
@@ -58,10 +76,10 @@ def _categories_text(condition: Categories, column: Column, rare: Container[Cate
     if masked := len(condition.values) - len(values):
         names.append(f"[{masked:,} rare values]" if masked > 1 else "[a rare value]")
     if not names:
-        return f"{column.name} is not missing"
+        return f"{label} is not missing"
     if len(condition.values) == 1:
-        return f"{column.name} {'!=' if condition.negated else '='} {names[0]}"
-    return f"{column.name} {'not in' if condition.negated else 'in'} ({', '.join(names)})"
+        return f"{label} {'!=' if condition.negated else '='} {names[0]}"
+    return f"{label} {'not in' if condition.negated else 'in'} ({', '.join(names)})"
 
 
 def _category_text(value: Category) -> str:
@@ -74,22 +92,34 @@ def _category_text(value: Category) -> str:
     return value if is_clear and not has_keyword else json.dumps(value, ensure_ascii=False)
 
 
-def _range_text(condition: Range, column: Column) -> str:
-    name, above, at_most = column.name, condition.above, condition.at_most
+def _range_text(condition: Range, column: Column, names: Names) -> str:
+    name, above, at_most = names.label(column.name), condition.above, condition.at_most
     if column.yes_no or column.kind == "boolean":
         no, yes = (
             (above is None or above < x) and (at_most is None or x <= at_most) for x in (0, 1)
         )
         if no != yes:
             return f"{name} is {'yes' if yes else 'no'}"
-    lower = None if above is None else _comparisons(above, column)[1]
-    upper = None if at_most is None else _comparisons(at_most, column)[0]
+    lower, upper = _sides(condition, column)
+    if form := names.format(column.name):
+        lower, upper = (
+            side and (side[0], form.exactly(Decimal(side[1]))) for side in (lower, upper)
+        )
     if lower and upper:
         if (lower[0], upper[0]) == (">=", "<=") and lower[1] == upper[1]:
             return f"{name} = {lower[1]}"
         return f"{lower[1]} {_FLIPPED[lower[0]]} {name} {upper[0]} {upper[1]}"
     side = lower or upper
     return f"{name} {side[0]} {side[1]}" if side else f"{name} is not missing"
+
+
+def _sides(condition: Range, column: Column) -> tuple[tuple[str, str] | None, ...]:
+    """The operator and number of the lower bound, and of the upper."""
+    above, at_most = condition.above, condition.at_most
+    return (
+        None if above is None else _comparisons(above, column)[1],
+        None if at_most is None else _comparisons(at_most, column)[0],
+    )
 
 
 def _comparisons(bound: float, column: Column) -> tuple[tuple[str, str], tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -10,8 +9,10 @@ from xgboost import XGBClassifier
 from te2rules_spark.accounts.findings import Accounts, Examiner
 from te2rules_spark.accounts.profiling import profile_of_model, profile_of_table
 from te2rules_spark.api.inputs import open_inputs
+from te2rules_spark.engines.frames import as_frame
 from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.rules.features import Names
+from tests.accounts.changes import changed
 from tests.cases import random_case
 from tests.readers.zoo import BUILDERS, build
 
@@ -23,26 +24,13 @@ def turned(model, table, rows, *, features=None, to_flag=False, from_model=False
     population = inputs.read([(inputs.frame.select(reading.selected), reading)])
     profile = profile_of_model(reading.grid) if from_model else profile_of_table(population)
     examiner = Examiner(reading, 0, profile, Names(features or {}))
-    arrays = {name: pa.array(rows[name], from_pandas=True) for name in reading.grid.sources}
+    frame, names = as_frame(rows), reading.grid.sources
+    held = frame.engine.collect(frame.select(names)).columns
+    arrays = {name: column.combine_chunks() for name, column in zip(names, held, strict=False)}
     columns = bin_columns(reading.grid, arrays, len(rows))
     accounts = Accounts(reading.grid, columns, arrays, len(rows))
     found = examiner.examine(accounts, to_flag=to_flag)
     return examiner.changes(accounts, found.changes).to_pylist(), profile
-
-
-def changed(rows, changes):
-    """`rows` with each change made, from the very text that is shown."""
-    records = rows.astype(object).to_dict("records")
-    for record, own in zip(records, changes, strict=True):
-        for change in own:
-            kind = rows[change["feature"]].dtype
-            is_text = not _is_number(kind)
-            record[change["feature"]] = change["becomes"] if is_text else float(change["becomes"])
-    return pd.DataFrame(records, index=rows.index).astype(rows.dtypes.to_dict())
-
-
-def _is_number(kind):
-    return pd.api.types.is_numeric_dtype(kind.categories if kind == "category" else kind)
 
 
 @pytest.mark.parametrize("to_flag", [False, True])

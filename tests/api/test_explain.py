@@ -45,9 +45,9 @@ def test_the_list_rule_of_highest_recall_that_still_qualifies_is_taken():
     assert run.summary.set_aside
 
 
-def test_reasons_show_own_values_and_put_the_costliest_condition_first():
+def test_reasons_show_own_values_and_without_drivers_put_the_costliest_condition_first():
     rules, (model, tonight, flagged) = demo_rules(), demo_case(1)
-    run = explain(rules, model, tonight)
+    run = explain(rules, model, tonight, drivers=0)
     by_id = rules_by_id(rules, run.tail)
     for index, row in run.explanations.drop_duplicates("rule_id").iterrows():
         without = []

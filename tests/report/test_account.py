@@ -8,10 +8,11 @@ from tests.report.books import explanation
 
 EXPECTED = """\
 account_id 007 is flagged, with score 0.988
+
+It fits this rule (rule r0123456789ab)
   income is missing   this account: missing
   age >= 30           this account: 41
-  22 of 23 such accounts are flagged (95.7%).
-  Rule r0123456789ab of the list, counted on this run."""
+  22 of 23 such accounts are flagged (95.7%)."""
 UNEXPLAINED = dict.fromkeys(explanation()) | {
     "account_id": "008",
     "score": 0.6,
@@ -19,7 +20,7 @@ UNEXPLAINED = dict.fromkeys(explanation()) | {
 }
 
 
-def test_a_dict_shows_values_beside_conditions():
+def test_a_row_of_version_0_1_shows_values_beside_conditions():
     assert str(show_explanation(explanation())) == EXPECTED
 
 
@@ -38,7 +39,8 @@ def test_a_spark_row():
 
 def test_the_source_of_rule_and_counts_and_carried_columns_are_shown():
     text = str(show_explanation(explanation(status="tail", counted_on="mining run", region="EU")))
-    assert text.endswith("Tail rule r0123456789ab, counted on the mining run.\n  region: EU")
+    assert "(tail rule r0123456789ab)" in text
+    assert text.endswith("At mining, 22 of 23 such accounts were flagged (95.7%).\n\nregion: EU")
 
 
 def test_a_yes_or_no_condition_gets_a_yes_or_no():
@@ -65,3 +67,53 @@ def test_anything_but_one_row_is_refused(wrong):
 def test_a_row_that_lacks_columns_is_refused():
     with pytest.raises(InputError, match="lacks status, rule_id"):
         show_explanation({"account_id": 1, "score": 0.9})
+
+
+def with_findings(**more):
+    drivers = [
+        {"feature": "age", "value": "41", "contribution": 2.136},
+        {"feature": "used", "value": "0.97312344", "contribution": 0.9},
+    ]
+    clears_if = [{"feature": "used", "value": "0.97312344", "becomes": "0.45"}]
+    return explanation(**{"drivers": drivers, "clears_if": clears_if, "confirmed": True} | more)
+
+
+def test_the_whole_card():
+    assert str(show_explanation(with_findings())) == (
+        "account_id 007 is flagged, with score 0.988\n"
+        "\n"
+        "What raised the score   contribution\n"
+        "  age: 41               +2.14  ++++++++++++\n"
+        "  used: 0.9731          +0.90  +++++\n"
+        "\n"
+        "It fits a pattern that holds on new accounts too (rule r0123456789ab)\n"
+        "  income is missing   this account: missing\n"
+        "  age >= 30           this account: 41\n"
+        "  22 of 23 such accounts are flagged (95.7%).\n"
+        "\n"
+        "It would not be flagged with\n"
+        "  used: 0.45, down from 0.9731"
+    )
+
+
+def test_an_unconfirmed_rule_makes_a_borderline_case():
+    text = str(show_explanation(with_findings(confirmed=False)))
+    assert "It is a borderline case: its rule is true of this run only" in text
+
+
+def test_old_rows_of_a_table_that_gained_the_new_columns():
+    old = with_findings(drivers=None, clears_if=None, confirmed=None)
+    frame = pa.Table.from_pylist([old, with_findings()]).to_pandas()
+    assert str(show_explanation(old)) == str(show_explanation(frame.iloc[0])) == EXPECTED
+
+
+def test_a_value_keeps_the_digits_that_set_it_apart_from_the_proposed_one():
+    clears_if = [{"feature": "used", "value": "0.45000012", "becomes": "0.45"}]
+    assert "0.45, down from 0.4500001" in str(show_explanation(with_findings(clears_if=clears_if)))
+
+
+def test_names_and_values_stay_text():
+    drivers = [{"feature": "<b>\x1b[2J", "value": "<script>", "contribution": 1.0}]
+    card = show_explanation(with_findings(drivers=drivers))
+    assert "\x1b" not in str(card)
+    assert "<script>" not in card.to_html() and "&lt;script&gt;" in card._repr_html_()
