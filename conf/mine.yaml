@@ -31,6 +31,11 @@ min_explained: 0.5            # least share of the flagged rows that the list co
 # target: fraud               # the class to explain; by default, the positive one
 # prediction_col: flagged     # production's flags, which must agree with the model's
 
+# How people read the columns: a mapping, or the path of a YAML file. It is saved with the list.
+# features:
+#   late_90: {label: Payments over 90 days late, code: R01, fixed: true}
+#   utilization: {label: Share of credit used, format: .0%, direction: down}
+
 # What the model does not store. Later runs inherit these too.
 # feature_cols: [age, country, orders_30d]
 # categories: {country: [DE, FR, NO, US]}   # in code order, for XGBoost up to 3.0

@@ -11,6 +11,7 @@ data: risk.accounts                   # a catalog table, or files such as s3://b
 where: snapshot_date = '{run_date}'
 population: true                      # data holds every account, however many are flagged tonight
 min_precision: 0.95
+# features: features.yaml             # labels, formats, and what may change to clear a flag
 min_list_precision: 0.8               # a gate: least share of the list's matches that are flagged
 
 mine:
@@ -32,6 +33,8 @@ explain:
   previous: out/explained             # start from last night's tail rules
   id_col: account_id
   carry: [country]
+  drivers: 4                          # columns that raised each score; `all` or 0
+  counterfactuals: true               # what would clear each flag
   table: risk.account_explanations    # a rerun replaces its own date's rows, and no others
   table_format: parquet               # delta on Databricks
   min_explained: 1.0                  # a gate: every flagged account gets a rule

@@ -180,7 +180,9 @@ def hadoop_file(uri: str, spark: Any) -> tuple[Any, Any]:
 def _session(uri: str, spark: Any) -> Any:
     spark = active_session() if spark is None else spark
     if spark is None:
-        raise SetupError(f"{uri} is a URI, which needs a Spark session. Use one, or a plain path.")
+        raise SetupError(
+            f"{uri} is a URI, which needs a Spark session (--engine spark). Or use a plain path."
+        )
     return spark
 
 

@@ -8,19 +8,22 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import yaml
 
 from te2rules_spark import storage
-from te2rules_spark.cli.options import JOBS, ExplainOptions, JobOptions, MineOptions
+from te2rules_spark.cli.options import JOBS, ExplainOptions, JobOptions, MineOptions, ReadingOptions
 from te2rules_spark.errors import InputError
 from te2rules_spark.settings import validated
+
+Options = TypeVar("Options", bound=ReadingOptions)
 
 _RUN_DATE = re.compile(r"\{run_date(?::([^}]+))?\}")
 _TABLES = ("data", "holdout", "reference")
 _FOLDERS = ("out", "rules", "previous")
-_DATED = ("model", *_TABLES, *_FOLDERS, "scratch", "where", "holdout_where", "reference_where")
+_CONDITIONS = ("where", "holdout_where", "reference_where", "before_where")
+_DATED = ("model", "scratch", "run", "account", "before", "tail", *_TABLES, *_FOLDERS, *_CONDITIONS)
 _NEEDS = {
     "table": ("table_format", "run_date"),
     "table_format": ("table",),
@@ -55,7 +58,14 @@ def job_options(job: str, flags: Mapping[str, Any], config_path: str | None = No
         raise InputError("\n".join(dict.fromkeys(mistakes)))
     if isinstance(options, ExplainOptions) and options.refresh:
         options._mine_section = _mine_section(config, options)
-    return _with_run_date(options)
+    return with_run_date(options)
+
+
+def explain_values(config_path: str) -> dict[str, Any]:
+    config = _read(config_path)
+    if mistakes := list(_unknown_keys(config)):
+        raise InputError("\n".join(mistakes))
+    return _values_for("explain", config)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
@@ -119,7 +129,7 @@ def _mine_section(config: Mapping[str, Any], options: ExplainOptions) -> dict[st
     mining = validated(MineOptions, {**values, **others, "run_date": options.run_date})
     if mistakes := [f"Under mine: {mistake}" for mistake in _conflicts(mining)]:
         raise InputError("\n".join(mistakes))
-    return _with_run_date(mining).model_dump(include=set(values), exclude_none=True)
+    return with_run_date(mining).model_dump(include=set(values), exclude_none=True)
 
 
 def _meaningless(job: str, given: Mapping[str, Any], options: JobOptions | None) -> Iterator[str]:
@@ -158,9 +168,6 @@ def _conflicts(options: JobOptions) -> Iterator[str]:
                 yield f"{name} is set, so {need} is required."
     if isinstance(given.get("holdout"), float) and "holdout_where" in given:
         yield "holdout_where picks the rows of a table, but holdout is a share."
-    for name in _DATED:
-        if options.run_date is None and _RUN_DATE.search(str(given.get(name))):
-            yield f"{name} holds {{run_date}}, so run_date is required. Pass --run-date."
     if options.engine == "local":
         for name in (*_TABLES, *_FOLDERS):
             if storage.is_uri(str(given.get(name))):
@@ -169,10 +176,16 @@ def _conflicts(options: JobOptions) -> Iterator[str]:
             yield "table is a catalog table, which needs Spark, but engine is 'local'."
 
 
-def _with_run_date(options: JobOptions) -> JobOptions:
+def with_run_date(options: Options) -> Options:
+    dated = {
+        name: value for name, value in options if name in _DATED and _RUN_DATE.search(str(value))
+    }
+    if dated and options.run_date is None:
+        raise InputError(
+            f"{min(dated)} holds {{run_date}}, so run_date is required. Pass --run-date."
+        )
     filled = {
         name: _RUN_DATE.sub(lambda match: format(options.run_date, match[1] or ""), value)
-        for name, value in options
-        if name in _DATED and isinstance(value, str)
+        for name, value in dated.items()
     }
     return options.model_copy(update=filled)

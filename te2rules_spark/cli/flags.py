@@ -11,9 +11,13 @@ from pydantic.fields import FieldInfo
 from te2rules_spark import __version__
 from te2rules_spark.cli.config import parse_yaml
 from te2rules_spark.cli.options import JOBS, DemoOptions, EngineOptions
+from te2rules_spark.cli.why_options import WhyOptions
 from te2rules_spark.settings import Settings
 
-_COMMANDS: dict[str, type[EngineOptions]] = {"demo": DemoOptions, **JOBS}
+_COMMANDS: dict[str, type[EngineOptions]] = {"demo": DemoOptions, **JOBS, "why": WhyOptions}
+_WHY_USAGE = """%(prog)s ID --run RUN
+       %(prog)s [ID] --run RUN --account FILE [COLUMN=VALUE ...] [--before FILE]
+       %(prog)s --model MODEL --rules RULES COLUMN=VALUE [...]"""
 
 
 def parse_flags(argv: Sequence[str] | None) -> dict[str, Any]:
@@ -36,7 +40,12 @@ def parse_flags(argv: Sequence[str] | None) -> dict[str, Any]:
             allow_abbrev=False,
         )
         _add_flags(command, schema)
-    return vars(parser.parse_args(argv))
+    flags, rest = parser.parse_known_args(argv)
+    if flags.command == "why" and not any(word.startswith("--") for word in rest):
+        return vars(flags) | {"words": rest}  # These may stand anywhere among the flags.
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return vars(flags)
 
 
 def _add_flags(command: argparse.ArgumentParser, schema: type[EngineOptions]) -> None:
@@ -45,7 +54,8 @@ def _add_flags(command: argparse.ArgumentParser, schema: type[EngineOptions]) ->
     gates = command.add_argument_group("gates (exit code 3)")
     settings = command.add_argument_group("settings")
     for name, field in sorted(schema.model_fields.items(), key=lambda f: not f[1].is_required()):
-        text = field.description or ""
+        if not (text := field.description):
+            continue
         group = gates if text.startswith("gate: ") else command
         if name in Settings.model_fields:
             group = settings
@@ -54,19 +64,25 @@ def _add_flags(command: argparse.ArgumentParser, schema: type[EngineOptions]) ->
         text = text.removeprefix("gate: ").replace("%", "%%")
         if name in schema.unused:
             text = argparse.SUPPRESS  # It is still parsed, so that the error can give the reason.
-        group.add_argument(_flag(name), help=text, **_shape(name, field))
+        group.add_argument(_flag(name), dest=name, help=text, **_shape(name, field))
 
 
 def _usage(schema: type[EngineOptions]) -> str:
+    if schema is WhyOptions:
+        return _WHY_USAGE
     required = [name for name, field in schema.model_fields.items() if field.is_required()]
     return " ".join(["%(prog)s", *(f"{_flag(name)} {name.upper()}" for name in required), "[...]"])
 
 
 def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.removeprefix("as_").replace("_", "-")
 
 
 def _shape(name: str, field: FieldInfo) -> dict[str, Any]:
+    if name == "as_json":
+        return {"action": "store_true"}
+    if name == "features":
+        return {"action": _Json, "metavar": "FILE|JSON"}
     if field.annotation in (bool, bool | None):
         # A value is allowed so that a flag can also switch off what the config switches on.
         return {"nargs": "?", "const": True, "metavar": "false"}

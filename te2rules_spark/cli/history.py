@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from te2rules_spark import storage
-from te2rules_spark.cli.runs import MANIFEST, RULES, TAIL
+from te2rules_spark.cli.runs import EXPLANATIONS, MANIFEST, RULES, TAIL
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import ModelId
 
@@ -28,10 +28,15 @@ class PastRun(BaseModel):
     run_date: date | None
     finished: AwareDatetime
     passed: bool
-    model: ModelId
+    model: dict[str, Any]
+    settings: dict[str, Any]
     inputs: dict[str, Any]
     counts: dict[str, Any]
     files: list[str]
+
+    @property
+    def model_id(self) -> ModelId:
+        return ModelId(self.model["description"], self.model["fingerprint"])
 
     def has_rules_in(self, name: str) -> bool:
         """A night without flags, or on a queue, says nothing about which rules still hold."""
@@ -83,6 +88,20 @@ class History:
             f"{location} holds no complete run with a {name}. Check the path, or run `{command}` "
             "first."
         )
+
+    def explain_run(self, location: str) -> PastRun:
+        """The run at `location` or, in a folder of runs, the last that passed for the day."""
+        runs = [run for run in self._read(location).values() if run and run.passed]
+        if storage.holds(location, MANIFEST, self.spark):
+            text = storage.read_bytes(storage.join(location, MANIFEST), self.spark)
+            runs = list(filter(None, [_parse(text, location.rstrip("/"))]))
+        runs = [
+            run for run in runs if EXPLANATIONS in run.files and self.day in (None, run.run_date)
+        ]
+        if not runs:
+            day = f" for {self.day}" if self.day else ""
+            raise InputError(f"{location} holds no good run of explain{day}. Check the path.")
+        return self._best_first(runs)[0]
 
     def is_old(self, out: str) -> bool:
         """Whether a later date has passed, in `out` or in a folder that `find` has searched."""

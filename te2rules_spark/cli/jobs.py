@@ -139,7 +139,7 @@ def _load_list_and_tail(run: Run, options: ExplainOptions) -> tuple[Found, RuleL
     run.load_list(lists[0])
 
     def has_this_model(past: PastRun) -> bool:
-        return run.ensemble.is_model(past.model)
+        return run.ensemble.is_model(past.model_id)
 
     own = [found for found in lists if found.run and has_this_model(found.run)]
     repeated = history.last_of_the_day(

@@ -12,8 +12,9 @@ from typing import Any
 
 from te2rules_spark.cli.config import job_options
 from te2rules_spark.cli.flags import parse_flags
-from te2rules_spark.cli.options import DemoOptions
+from te2rules_spark.cli.options import DemoOptions, JobOptions
 from te2rules_spark.cli.session import spark_session
+from te2rules_spark.cli.why_options import WhyOptions, why_options
 from te2rules_spark.errors import SetupError, Te2RulesError
 from te2rules_spark.settings import validated
 
@@ -49,7 +50,22 @@ def _run(command: str, flags: dict[str, Any]) -> int:
         run_demo(demo_options)
         return DONE
     config = flags.pop("config", None)
-    options = job_options(command, flags, config)
+    if command == "why":
+        return _why(why_options(flags, config))
+    return _job(job_options(command, flags, config))
+
+
+def _why(options: WhyOptions) -> int:
+    from te2rules_spark.cli.tables.reader import uses_catalog
+    from te2rules_spark.cli.tables.spark_errors import input_errors
+    from te2rules_spark.cli.why import run_why
+
+    with spark_session(options.engine, uses_catalog(options)) as spark, input_errors():
+        print(run_why(options, spark), flush=True)
+    return DONE
+
+
+def _job(options: JobOptions) -> int:
     if options.mlflow and importlib.util.find_spec("mlflow") is None:
         raise SetupError("mlflow is set, but MLflow is not installed: run `pip install mlflow`.")
     from te2rules_spark.cli.jobs import run_job

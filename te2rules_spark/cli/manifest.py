@@ -34,8 +34,15 @@ def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
         "rules_set_aside": len(summary.set_aside),
         "tail_rules": len(summary.tail.rules),
         "tail_rules_reused": summary.reused,
+        "borderline": summary.borderline,
+        "with_clears_if": summary.cleared,
     }
-    return {"settings": summary.settings, "counts": counts, **_remarks(summary)}
+    names = summary.listed.names
+    drivers = [
+        asdict(total) | {"label": names.label(total.feature), "code": names.code(total.feature)}
+        for total in summary.drivers
+    ]
+    return {"settings": summary.settings, "counts": counts, "drivers": drivers, **_remarks(summary)}
 
 
 def versions(spark: Any) -> dict[str, str | None]:

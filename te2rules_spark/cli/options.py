@@ -38,11 +38,9 @@ class DemoOptions(EngineOptions):
     depth: int = Field(default=4, ge=1, description="depth of each tree")
 
 
-class JobOptions(EngineOptions):
-    model: Text = Field(description="the saved model: a path, a URI or an MLflow URI")
-    data: Text = Field(description="the table: Parquet or CSV files, or a catalog table's name")
-    out: Text = Field(description="each run makes a new folder in this one")
-    where: Text | None = Field(default=None, description="a SQL condition that picks the rows")
+class ReadingOptions(EngineOptions):
+    """What it takes to find and read a model and a table."""
+
     format: Text | None = Field(
         default=None, description="of files whose name does not say: csv, or another Spark format"
     )
@@ -52,24 +50,8 @@ class JobOptions(EngineOptions):
     run_date: date | None = Field(
         default=None, description="YYYY-MM-DD, today or yesterday (in UTC); fills in {run_date}"
     )
-    scratch: Text | None = Field(
-        default=None, description="a path or catalog schema to use where Spark refuses to cache"
-    )
     allow_pickle: bool = Field(
         default=False, description="load a pickled model, which can run any code"
-    )
-    mlflow: bool = Field(default=False, description="log the rules, figures and report to MLflow")
-    min_fidelity: Share | None = Field(
-        default=None, description="gate: least share of rows on which list and model agree"
-    )
-    min_explained: Share | None = Field(
-        default=None, description="gate: least share of the flagged rows that get a rule"
-    )
-    min_list_precision: Share | None = Field(
-        default=None, description="gate: least share of the list's matches that the model flags"
-    )
-    allow_empty: bool = Field(
-        default=False, description="gate: let a table with no rows, or a list with no rule, pass"
     )
 
     @field_validator("run_date", mode="before")
@@ -90,6 +72,29 @@ class JobOptions(EngineOptions):
             name: str(value).lower() if isinstance(value, int | float) else value
             for name, value in options.items()
         }
+
+
+class JobOptions(ReadingOptions):
+    model: Text = Field(description="the saved model: a path, a URI or an MLflow URI")
+    data: Text = Field(description="the table: Parquet or CSV files, or a catalog table's name")
+    out: Text = Field(description="each run makes a new folder in this one")
+    where: Text | None = Field(default=None, description="a SQL condition that picks the rows")
+    scratch: Text | None = Field(
+        default=None, description="a path or catalog schema to use where Spark refuses to cache"
+    )
+    mlflow: bool = Field(default=False, description="log the rules, figures and report to MLflow")
+    min_fidelity: Share | None = Field(
+        default=None, description="gate: least share of rows on which list and model agree"
+    )
+    min_explained: Share | None = Field(
+        default=None, description="gate: least share of the flagged rows that get a rule"
+    )
+    min_list_precision: Share | None = Field(
+        default=None, description="gate: least share of the list's matches that the model flags"
+    )
+    allow_empty: bool = Field(
+        default=False, description="gate: let a table with no rows, or a list with no rule, pass"
+    )
 
 
 class MineOptions(JobOptions):

@@ -10,13 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from te2rules_spark import storage
-from te2rules_spark.api.inheriting import inherited_names, read_inheriting
+from te2rules_spark.api.inheriting import read_inheriting
 from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.cli import manifest, runs
 from te2rules_spark.cli.gates import Gate, book_gates
 from te2rules_spark.cli.history import Found, History
 from te2rules_spark.cli.options import ExplainOptions, JobOptions
-from te2rules_spark.cli.tables.csv_layout import Needs
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.reader import TableReader
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.report import html, terminal, tracking
@@ -75,22 +75,13 @@ class Run:
 
     def table(self, role: str, source: str, where: str | None) -> Any:
         self._inputs[role] = {"source": source, "where": where}
-        return TableReader(self.options, self._needs(), self.spark).read(source, where)
-
-    def _needs(self) -> Needs:
-        options = self.options
+        options, book = self.options, None if self.rules is None else self.rules.book
         copied = [options.id_col, *options.carry] if isinstance(options, ExplainOptions) else []
-        needs = Needs(
-            self.ensemble, options.feature_cols, options.categories, options.prediction_col, copied
+        needs = Needs.of(self.ensemble, options, book, copied)
+        reader = TableReader(
+            needs, self.spark, options.data, options.format, options.reader_options
         )
-        if self.rules is None:
-            return needs
-        book = self.rules.book
-        return replace(
-            needs,
-            **inherited_names(book, self.ensemble, options),
-            rule_columns=[name for name, column in book.columns.items() if column.kind != "string"],
-        )
+        return reader.read(source, where)
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

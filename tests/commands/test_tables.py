@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from te2rules_spark.cli.options import MineOptions
-from te2rules_spark.cli.tables.csv_layout import Needs
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.reader import TableReader
 from te2rules_spark.cli.tables.spark_errors import input_errors
 from te2rules_spark.errors import InputError
@@ -45,11 +44,8 @@ def read(request, tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         data = str(tmp_path / (source or next(iter(files))))
-        options = MineOptions(
-            model="m", data=data, out="o", format=format, reader_options=reader_options
-        )
         with input_errors():
-            table = TableReader(options, NEEDS, spark).read(data, where)
+            table = TableReader(NEEDS, spark, data, format, reader_options).read(data, where)
             rows = [row.asDict() for row in table.collect()] if spark else table.to_pylist()
         names = ["id", *(feature.name for feature in FEATURES)]
         return sorted([row[name] for name in names if name in row] for row in rows)

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from te2rules_spark.cli.tables import csv_layout, csv_rows
-from te2rules_spark.cli.tables.csv_layout import Dialect, Kind, Needs
+from te2rules_spark.cli.tables.csv_layout import Dialect, Kind
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.where import arrow_filter, columns_named
 from te2rules_spark.errors import InputError
 

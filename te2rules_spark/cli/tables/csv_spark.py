@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from te2rules_spark.cli.tables import csv_layout, csv_rows
-from te2rules_spark.cli.tables.csv_layout import Dialect, Kind, Needs
+from te2rules_spark.cli.tables.csv_layout import Dialect, Kind
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.spark_errors import marked
 from te2rules_spark.cli.tables.where import columns_named
 from te2rules_spark.rules.sql import identifier

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from te2rules_spark import storage
-from te2rules_spark.cli.tables.csv_layout import Needs
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.where import columns_named
 from te2rules_spark.errors import InputError
 

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from te2rules_spark import storage
-from te2rules_spark.cli.options import JobOptions
+from te2rules_spark.cli.options import EngineOptions
 from te2rules_spark.cli.tables import csv_local, parts
-from te2rules_spark.cli.tables.csv_layout import Dialect, Needs
+from te2rules_spark.cli.tables.csv_layout import Dialect
+from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.where import arrow_filter
 from te2rules_spark.errors import InputError
 
@@ -24,8 +25,9 @@ _SUFFIX = re.compile(rf"\.({'|'.join(_FORMATS)})(\.gz|\.bz2)?/*$", re.IGNORECASE
 _TABLE_NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`))*")
 
 
-def uses_catalog(options: JobOptions) -> bool:
-    sources = [getattr(options, name, None) for name in ("data", "holdout", "reference", "scratch")]
+def uses_catalog(options: EngineOptions) -> bool:
+    names = ("data", "holdout", "reference", "scratch", "account", "before")
+    sources = [getattr(options, name, None) for name in names]
     return getattr(options, "table", None) is not None or any(
         isinstance(source, str) and _is_catalog_table(source) for source in sources
     )
@@ -41,15 +43,17 @@ def _is_catalog_table(source: str) -> bool:
 
 @dataclass(frozen=True)
 class TableReader:
-    options: JobOptions
     needs: Needs
     spark: Any
+    data: str | None
+    """The table that `reader_options` describe. They hold for others of its format too."""
+    format: str | None
+    reader_options: dict[str, str]
 
     def read(self, source: str, where: str | None) -> Any:
         format = self._format(source)
-        # The reader options describe `data`, and so only tables of its format.
-        is_like_data = source == self.options.data or format == self._format(self.options.data)
-        options = self.options.reader_options if is_like_data else {}
+        is_like_data = self.data in (None, source) or format == self._format(str(self.data))
+        options = self.reader_options if is_like_data else {}
         with storage.explained("read", source):
             if self.spark is not None:
                 return self._on_spark(source, where, format, options)
@@ -66,7 +70,7 @@ class TableReader:
             return "delta"
         if suffix := _SUFFIX.search(source):
             return _FORMATS[suffix[1].lower()]
-        return (self.options.format or "parquet").lower()
+        return (self.format or "parquet").lower()
 
     def _on_spark(self, source: str, where: str | None, format: str, given: dict[str, str]) -> Any:
         if format == _CATALOG:

@@ -1,0 +1,84 @@
+"""Which of a table's columns a job reads, and what the model takes them for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from te2rules_spark.api.inheriting import inherited_names
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.rules.rule import Category
+from te2rules_spark.settings import Settings
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job asks of a table's columns."""
+
+    ensemble: Ensemble
+    feature_cols: Sequence[str] | None
+    categories: Mapping[str, Sequence[Category]] | None
+    prediction_col: str | None
+    verbatim: Collection[str]
+    """The id and the carried columns."""
+    rule_columns: Collection[str] = ()
+    """Those that a saved list compares as numbers, which a newer model may not use."""
+
+    @classmethod
+    def of(
+        cls,
+        ensemble: Ensemble,
+        settings: Settings,
+        book: RuleBook | None,
+        verbatim: Collection[str],
+    ) -> Needs:
+        """With the names that a run inherits from `book`."""
+        needs = cls(
+            ensemble, settings.feature_cols, settings.categories, settings.prediction_col, verbatim
+        )
+        if book is None:
+            return needs
+        numbers = [name for name, column in book.columns.items() if column.kind != "string"]
+        return replace(needs, **inherited_names(book, ensemble, settings), rule_columns=numbers)
+
+    def spelled(self, header: Sequence[str]) -> list[str]:
+        """`header`, with the job's own spelling of names that differ only in case or padding."""
+        wanted = {*self.feature_names, *self.verbatim, self.prediction_col}
+        absent = {name.strip().lower(): name for name in wanted - set(header) if name}
+        return [
+            name if name in wanted else absent.get(name.strip().lower(), name.strip())
+            for name in header
+        ]
+
+    @property
+    def feature_names(self) -> Sequence[str | None]:
+        return self.feature_cols or [feature.name for feature in self.ensemble.features]
+
+    def features(self, header: Sequence[str]) -> dict[int, str]:
+        """The columns of `header` that the model takes, by their position among its features."""
+        names = self.feature_names
+        if None in names and len(header) == len(names):
+            names = header
+        columns = {column: column for column in header}
+        if self.ensemble.underscores_spaces:
+            columns = {column.replace(" ", "_"): column for column in header} | columns
+        return {i: columns[name] for i, name in enumerate(names) if name in columns}
+
+    def used(self, header: Sequence[str]) -> set[str]:
+        """The columns of `header` that the job reads. A pipeline's first stages may read any."""
+        if self.ensemble.prepare:
+            return set(header)
+        vectors = (f.element_of[0] for f in self.ensemble.features if f.element_of)
+        others = {*vectors, *self.verbatim, *self.rule_columns, self.prediction_col}
+        return {*self.features(header).values(), *(name for name in header if name in others)}
+
+    def split_on(self, header: Sequence[str]) -> dict[str, Sequence[Category] | None]:
+        """The columns that the trees test, each with its categories unless it is a number."""
+        used = {int(i) for tree in self.ensemble.trees for i in tree.feature[tree.left >= 0]}
+        found: dict[str, Sequence[Category] | None] = {}
+        for i, column in self.features(header).items():
+            if i in used and found.get(column, ()) is not None:
+                stored = self.ensemble.features[i].categories
+                found[column] = (self.categories or {}).get(column, stored)
+        return found
