@@ -34,6 +34,7 @@ widgets = {
     "min_list_precision": ("0.8", "Least share of the list's matches that are flagged"),
     "min_covered": ("0.5", "Least share of the flagged rows that a new list covers"),
     "min_fidelity": ("", "Least agreement between list and model (blank: no gate)"),
+    "features": ("", "YAML file of the columns' labels and formats"),
     "scratch": ("", "Scratch schema (where caching is refused)"),
     "demo_rows": ("50000", "Made-up accounts"),
 }
@@ -58,9 +59,17 @@ import mlflow
 from pyspark.sql import functions as F
 
 from te2rules_spark.demo.accounts import CATEGORIES, make_accounts, train_model
+from te2rules_spark.demo.features import FEATURE_SETTINGS
 
 table_format = "delta" if on_databricks else "parquet"
-passed_on = ("population", "allow_pickle", "min_list_precision", "min_fidelity", "scratch")
+passed_on = (
+    "population",
+    "allow_pickle",
+    "min_list_precision",
+    "min_fidelity",
+    "features",
+    "scratch",
+)
 shared_flags = [f"--{name.replace('_', '-')}={given[name]}" for name in passed_on if given[name]]
 
 if not given["model"] and not given["accounts_table"]:
@@ -81,6 +90,7 @@ if not given["model"] and not given["accounts_table"]:
     dated.write.format(table_format).mode("overwrite").saveAsTable(given["accounts_table"])
     # XGBoost up to 3.0 keeps no names for its category codes.
     shared_flags += ["--categories", json.dumps(CATEGORIES)]
+    shared_flags += ["--features", given["features"] or json.dumps(FEATURE_SETTINGS)]
 
 # COMMAND ----------
 
@@ -130,8 +140,11 @@ displayHTML(mlflow.artifacts.load_text(f"{tracked.info.artifact_uri}/te2rules/ex
 
 # COMMAND ----------
 
-from te2rules_spark.report.account import show_explanation
+from te2rules_spark import RuleList
+from te2rules_spark.cli.history import History
 
+night = History(run_date, spark).explain_run(explained_folder).folder
+rules, tail = RuleList.load(f"{night}/rules.json"), RuleList.load(f"{night}/tail.json")
 tonight = spark.table(given["output_table"]).where(F.col("run_date") == F.lit(run_date))
 for row in tonight.orderBy("score", ascending=False).take(3):
-    display(show_explanation(row))
+    display(rules.card(row, tail=tail))

@@ -136,7 +136,7 @@ def _meaningless(job: str, given: Mapping[str, Any], options: JobOptions | None)
     """`given` are the job's own flags and keys. Those at the top may be meant for another job."""
     for name in given:
         if name in JOBS[job].unused:
-            yield f"{name} has no effect on {job}. Leave it out, or give it to mine."
+            yield f"{name} has no effect on {job}. Leave it out."
         elif name in ExplainOptions.only_for_refresh and not getattr(options, "refresh", True):
             yield f"{name} has no effect on explain without refresh. Give it to mine."
 

@@ -12,15 +12,16 @@ import pyarrow.dataset as ds
 import yaml
 
 from te2rules_spark import storage
+from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.cli import runs
 from te2rules_spark.cli.config import job_options
 from te2rules_spark.cli.jobs import run_job
 from te2rules_spark.cli.options import DemoOptions
 from te2rules_spark.cli.session import check_installed, spark_session
 from te2rules_spark.demo.accounts import CATEGORIES
+from te2rules_spark.demo.features import FEATURE_SETTINGS
 from te2rules_spark.demo.files import write_accounts, write_model
 from te2rules_spark.errors import InputError
-from te2rules_spark.report.account import show_explanation
 
 _LOG = logging.getLogger("te2rules_spark")
 _SHOWN = {"list": 2, "tail": 1}
@@ -43,12 +44,15 @@ def run_demo(options: DemoOptions) -> None:
         print(f"\n{mined.text}\n", flush=True)
         explained = run_job(job_options("explain", {}, config), spark)
     print(f"\n{explained.text}")
-    _print_accounts(explained.folder)
+    shown = _print_accounts(explained.folder)
+    table = ["--account", str(folder / "accounts")]
+    why = ["why", shown[0] if shown else "ID", "--run", str(folder / "explained"), *table]
     again = ["mine", "--config", config, "--max-rules", "10"]
     print(
         f"\nThe report on the rules:    {mined.folder}/report.html"
         f"\nThe report on the accounts: {explained.folder}/report.html"
         f"\nThe explanations:           {explained.folder}/{runs.EXPLANATIONS}"
+        f"\nTo ask about any account:   {shlex.join([*_this_program(), *why])}"
         f"\nTo try other settings:      {shlex.join([*_this_program(), *again])}"
     )
 
@@ -68,6 +72,7 @@ def _write_config(folder: Path, options: DemoOptions) -> str:
         "engine": options.engine,
         "categories": CATEGORIES,
         **options.settings(),
+        "features": options.settings().get("features", FEATURE_SETTINGS),
         "mine": {"out": rules, "holdout": 0.2},
         "evaluate": {"rules": rules, "out": str(folder / "evaluated")},
         "explain": {"rules": rules, "out": explained, "previous": explained},
@@ -78,7 +83,9 @@ def _write_config(folder: Path, options: DemoOptions) -> str:
     return path
 
 
-def _print_accounts(run: str) -> None:
+def _print_accounts(run: str) -> list[str]:
+    """Returns their ids."""
+    rules, tail = (RuleList.load(storage.join(run, name)) for name in (runs.RULES, runs.TAIL))
     explanations = ds.dataset(storage.join(run, runs.EXPLANATIONS))
     rows = []
     for status, count in _SHOWN.items():
@@ -87,4 +94,5 @@ def _print_accounts(run: str) -> None:
     if rows:
         print("\nA few accounts, as a reviewer reads them")
     for row in rows:
-        print(f"\n{show_explanation(row)}")
+        print(f"\n{rules.card(row, tail=tail)}")
+    return [str(row["account_id"]) for row in rows]

@@ -123,7 +123,9 @@ class MineOptions(JobOptions):
 class EvaluateOptions(JobOptions):
     """Count a saved list on other data, or under another model."""
 
-    unused = frozenset({"max_rules", "method", "num_stages", "time_limit"})
+    unused = frozenset(
+        {"max_rules", "method", "num_stages", "time_limit", "drivers", "counterfactuals"}
+    )
 
     rules: Text = Field(description="the list: its file, its run or a folder of runs")
 

@@ -101,6 +101,7 @@ def _worked_out(options: WhyOptions, run: PastRun | None, history: History) -> C
         its_id = options.id or (account.get(id_col) if id_col else None)
         before = _read(options.before, options.before_where, id_col, its_id, reader)
         before = _changed(account, before) if options.before.startswith("{") else before
+    id_col = id_col if id_col in account else None  # Typed values need no id.
     return rules.why(ensemble, account, before=before, tail=tail, id_col=id_col, **settings)
 
 

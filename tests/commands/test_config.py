@@ -8,6 +8,7 @@ from te2rules_spark.api.keywords import settings_of
 from te2rules_spark.cli.config import job_options
 from te2rules_spark.cli.flags import parse_flags
 from te2rules_spark.cli.options import JOBS
+from te2rules_spark.cli.why_options import WhyOptions
 from te2rules_spark.errors import InputError
 from te2rules_spark.settings import Settings
 
@@ -39,6 +40,12 @@ def test_every_setting_means_the_same_as_a_flag_and_as_a_key(options):
         "feature_cols": ("[a]", ["a"]),
         "missing": ("-999", -999),
         "rounds": ("30", 30),
+        "features": (
+            "{a: {label: A}}",
+            Settings(features={"a": {"label": "A"}}).model_dump()["features"],
+        ),
+        "drivers": ("all", "all"),
+        "counterfactuals": ("false", False),
         "population": ("false", False),
         "min_support": ("5", 5),
         "time_limit": ("60", 60),
@@ -122,6 +129,7 @@ def test_a_job_takes_the_settings_of_its_call_and_the_top_may_hold_others(option
     everything, explain = set(Settings.model_fields), JOBS["explain"]
     assert everything - JOBS["evaluate"].unused == set(settings_of(RuleList.evaluate))
     assert everything - explain.only_for_refresh == set(settings_of(RuleList.explaining))
+    assert everything - WhyOptions.unused == set(settings_of(RuleList.why))
     assert options(BASE + "rules: r\nmax_rules: 5", job="evaluate").settings() == {}
 
 

@@ -69,6 +69,10 @@ def test_the_demo_prints_rules_and_accounts_and_a_command_that_runs(tmp_path, ca
     explanations = pd.read_parquet(next(tmp_path.glob("*/*/explained/*/explanations")))
     shown = explanations[[f"account_id {i} is flagged" in out for i in explanations.account_id]]
     assert sorted(shown.status) == ["list", "list", "tail"]
+    assert "What raised the score" in out and "It would not be flagged with" in out
+    assert (
+        main(shlex.split(out[out.rindex(" why ", 0, out.rindex("--run")) :].splitlines()[0])) == 0
+    )
     assert main(shlex.split(out[out.rindex(" mine --config") :])) == 0
 
 
