@@ -6,28 +6,41 @@ from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
-from sklearn import ensemble, tree
+from sklearn import ensemble, preprocessing, tree
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.common import Folders, show, timed
 from benchmarks.session import local_spark
 from benchmarks.tables import table_files
 from te2rules_spark import RuleMiner
+from te2rules_spark.data.binding import name_features
 from te2rules_spark.demo.accounts import CATEGORIES, FEATURES, make_accounts
+from te2rules_spark.engines.frames import as_frame
 from te2rules_spark.readers.load import read_model
+from te2rules_spark.settings import Settings
 
 _NUMBERS = [name for name in FEATURES if name not in CATEGORIES]
 _SIZE: dict[str, Any] = {"n_estimators": 100, "max_depth": 6}
 
 
 def run(folders: Folders) -> None:
-    table = (
-        pd.read_parquet(table_files(folders, "demo", 1_000_000))[_NUMBERS].astype(float).fillna(-1)
-    )
+    accounts = pd.read_parquet(table_files(folders, "demo", 1_000_000))
+    table = accounts[_NUMBERS].astype(float).fillna(-1)
     history = make_accounts(30_000)
     rows, label = history[_NUMBERS].astype(float).fillna(-1), history["label"]
-    RuleMiner().fit(XGBClassifier(n_estimators=5).fit(rows, label), table)
+    # Kernels are compiled apart for margins in float32 and in float64, and neither is to be timed.
+    for first in (XGBClassifier(n_estimators=5), tree.DecisionTreeClassifier(max_depth=4)):
+        RuleMiner().fit(first.fit(rows, label), table)
     measured = [_measure(name, *case, table) for name, *case in _models(rows, label)]
+    measured += [_measure(name, model.fit(rows, label), {}, table) for name, model in _wrapped()]
+    named = history[list(CATEGORIES)].astype(object).fillna("none")
+    table[list(CATEGORIES)] = accounts[list(CATEGORIES)].astype(object).fillna("none")
+    for name, model in _with_categories():
+        measured.append(_measure(name, model.fit(rows.join(named), label), {}, table))
     with local_spark() as spark:
         frame = spark.createDataFrame(rows.assign(label=label)).cache()
         measured += [_measure(name, model, {}, table) for name, model in _spark_models(frame)]
@@ -38,7 +51,8 @@ def _measure(
     name: str, model: Any, settings: dict[str, Any], table: pd.DataFrame
 ) -> dict[str, Any]:
     rules, seconds = timed(RuleMiner(**settings).fit, model, table)
-    nodes = sum(len(each.left) for each in read_model(model).trees)
+    trees = name_features(read_model(model), as_frame(table), Settings()).trees
+    nodes = sum(len(each.left) for each in trees)
     return {"model": name, "nodes": nodes, "flagged": rules.fidelity.flagged, "seconds": seconds}
 
 
@@ -81,14 +95,60 @@ def _models(rows: pd.DataFrame, label: pd.Series) -> Iterator[tuple[str, Any, di
     )
 
 
+def _xgboost() -> XGBClassifier:
+    return XGBClassifier(**_SIZE, learning_rate=0.1)
+
+
+def _wrapped() -> Iterator[tuple[str, Any]]:
+    """Each holds the first row's XGBoost."""
+    scaler, quantiles = preprocessing.StandardScaler(), preprocessing.QuantileTransformer()
+    yield "XGBoost behind a scaler", make_pipeline(SimpleImputer(), scaler, _xgboost())
+    yield "XGBoost behind quantiles", make_pipeline(quantiles, _xgboost())
+    yield "XGBoost, calibrated", CalibratedClassifierCV(_xgboost(), ensemble=False)
+    yield "XGBoost, calibrated in 3 folds", CalibratedClassifierCV(_xgboost(), cv=3)
+    voters = [("boosted", _xgboost()), ("forest", ensemble.RandomForestClassifier(**_SIZE))]
+    yield "XGBoost voting with a forest", ensemble.VotingClassifier(voters, voting="soft")
+
+
+def _with_categories() -> Iterator[tuple[str, Any]]:
+    from catboost import CatBoostClassifier
+
+    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore")
+    for name, encoder, is_sparse in (
+        ("a target encoder", preprocessing.TargetEncoder(), False),
+        ("a one-hot encoder", one_hot, False),
+        ("a one-hot encoder, sparse", one_hot, True),
+    ):
+        columns = make_column_transformer(
+            (encoder, list(CATEGORIES)),
+            (SimpleImputer(), _NUMBERS),
+            sparse_threshold=float(is_sparse),
+        )
+        yield f"XGBoost behind {name}", make_pipeline(columns, _xgboost())
+    options = {"max_ctr_complexity": 4, "verbose": 0, "allow_writing_files": False}
+    yield (
+        "CatBoost with categories",
+        CatBoostClassifier(100, cat_features=list(CATEGORIES), **options),
+    )
+
+
 def _spark_models(frame: Any) -> Iterator[tuple[str, Any]]:
     from pyspark.ml import Pipeline
     from pyspark.ml.classification import GBTClassifier, RandomForestClassifier
-    from pyspark.ml.feature import VectorAssembler
+    from pyspark.ml.feature import StandardScaler, VectorAssembler
 
     assembler = VectorAssembler(inputCols=_NUMBERS, outputCol="features")
-    for name, trees in {
-        "Spark ML forest": RandomForestClassifier(numTrees=100, maxDepth=6),
-        "Spark ML GBT": GBTClassifier(maxIter=100, maxDepth=6),
+    scaler = StandardScaler(inputCol="features", outputCol="scaled")
+    forest: dict[str, Any] = {"numTrees": 100, "maxDepth": 6}
+    for name, stages in {
+        "Spark ML forest": [RandomForestClassifier(**forest)],
+        "Spark ML forest behind a scaler": [
+            scaler,
+            RandomForestClassifier(featuresCol="scaled", **forest),
+        ],
+        "Spark ML GBT": [GBTClassifier(maxIter=100, maxDepth=6)],
     }.items():
-        yield name, Pipeline(stages=[assembler, trees]).fit(frame.limit(10_000).coalesce(1).cache())
+        yield (
+            name,
+            Pipeline(stages=[assembler, *stages]).fit(frame.limit(10_000).coalesce(1).cache()),
+        )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -78,7 +77,7 @@ class _Column:
 
     def null_kinds(self) -> set[str]:
         frame = self.table.frames[0]
-        if not isinstance(frame.data, pd.DataFrame):
+        if not hasattr(type(frame.data), "iloc"):
             return set()
         values = frame.data.iloc[:, frame.names.index(self.name)]
         nulls = values[values.isna()]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.readers.links import Floats
+
 if TYPE_CHECKING:
     from te2rules_spark.readers.decision import Output
-
-Floats = NDArray[np.floating[Any]]
 
 # Near even odds, a probability moves a quarter as fast as its log-odds.
 _LOG_ODDS_PER_PROBABILITY = 4.0

@@ -16,8 +16,9 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.catboost_categories import Splits
 from te2rules_spark.readers.catboost_trees import Oblivious, nested_shape, nodes_of, tree_of
 from te2rules_spark.readers.combinations import MOST_NODES, too_large
-from te2rules_spark.readers.decision import Link, Output
+from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.links import Link
 from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 
@@ -136,7 +137,7 @@ def _nested_trees(saved: Sequence[Json], splits: Splits, scale: float) -> Iterat
 
 def _output(info: Json, n_margins: int) -> Output:
     loss = info.get("params", {}).get("loss_function", {}).get("type", "PythonUserDefined")
-    labels = info.get("class_params", info.get("multiclass_params", {}))
+    labels = info.get("class_params") or info.get("multiclass_params") or {}
     if loss.startswith("PythonUserDefined"):
         loss = "MultiClass" if n_margins > 1 else "Logloss" if labels else "RMSE"
     if loss in _REGRESSOR_LINKS:

@@ -49,7 +49,8 @@ class Oblivious:
 
     def shape(self) -> Shape:
         splits = [Split(test.dimensions[0], ~test.passes) for _, test in self._single]
-        split_of, numbers = [np.empty(0, np.intp)], np.zeros(1, np.intp)
+        split_of: list[Ints] = [np.empty(0, np.intp)]
+        numbers: NDArray[Any] = np.zeros(1, np.intp)
         for level, (bit, _) in enumerate(self._single):
             split_of.append(np.full(len(numbers), level))
             numbers = (numbers[:, None] + [0, 1 << bit]).ravel()
@@ -81,7 +82,7 @@ def nodes_of(root: Json) -> list[Json]:
 
 def nested_shape(is_split: Sequence[bool], tests: Sequence[Test]) -> Shape:
     """CatBoost combines no categories in such trees."""
-    splits = [Split(*test.dimensions, ~test.passes) for test in tests]  # type: ignore[call-arg]
+    splits = [Split(dimension, ~passes) for (dimension,), passes in tests]
     numbers = np.arange(len(tests) + 1)
     return Shape(_left_children(np.array(is_split)), splits, numbers[:-1], numbers)
 

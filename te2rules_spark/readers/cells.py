@@ -18,6 +18,10 @@ from te2rules_spark.readers.ensemble import Feature
 from te2rules_spark.readers.questions import Key
 from te2rules_spark.readers.slots import Floats, Probe, Slot
 
+PASS_THE_LAST_STEP = (
+    "Pass pipeline[-1] as the model and pipeline[:-1].transform(table) as a data frame."
+)
+
 _LARGEST = 1e38
 _SIZES = np.concatenate([np.arange(1, 20) / 20, np.arange(1, 101), 10.0 ** np.arange(-12, 39)])
 _FIRST_PROBES = np.unique(np.concatenate([-_SIZES, [0], _SIZES]))
@@ -52,7 +56,10 @@ def find_cells(columns: Mapping[Key, Sequence[Reader]]) -> dict[Key, Cells]:
     ends: dict[Key, list[NDArray[np.int64]]] = {key: [] for key in columns}
     is_first = True
     while points:
-        probe, wider = Probe({key: _as_floats(p.ravel()) for key, p in points.items()}), {}
+        probe, wider = (
+            Probe({key: _as_floats(p.ravel()) for key, p in points.items()}, is_first),
+            {},
+        )
         for key, grid in points.items():
             marks = _marks(key, columns[key], probe)[:, : grid.size]
             if is_first:
@@ -102,7 +109,7 @@ def _held(reader: Reader, probe: Probe) -> Floats:
 
 def _marks(key: Key, readers: Sequence[Reader], probe: Probe) -> NDArray[Any]:
     """Per reader, a number that changes wherever its trees could route a value differently."""
-    marks = {}
+    marks: dict[Any, NDArray[Any]] = {}
     for reader in readers:
         slot, inner, bounds = reader
         if slot.curve and slot.codes is not None:
@@ -114,7 +121,7 @@ def _marks(key: Key, readers: Sequence[Reader], probe: Probe) -> NDArray[Any]:
         if inner.categories is not None:
             bounds = np.nextafter(np.array(inner.categories, float)[:, None] + [0, 1], -np.inf)
         edges = np.sort(np.append(bounds, inner.sentinel or ()))
-        marks[id(reader)] = np.where(np.isnan(values), _MISSING, np.searchsorted(edges, values))  # type: ignore[index]
+        marks[id(reader)] = np.where(np.isnan(values), _MISSING, np.searchsorted(edges, values))
     return np.where(probe.refused[key], _REFUSED, np.array(list(marks.values())))
 
 
@@ -168,8 +175,3 @@ def _cells(key: Key, readers: Sequence[Reader], ends: Floats, probe: Probe) -> C
         raw = replace(raw, domain=(low if low > -_LARGEST else -np.inf, high))
     ends = np.append(ends[is_kept][:-1], np.inf)
     return Cells(ends, list(values[:, np.append(is_kept, True)]), raw)
-
-
-PASS_THE_LAST_STEP = (
-    "Pass pipeline[-1] as the model and pipeline[:-1].transform(table) as a data frame."
-)

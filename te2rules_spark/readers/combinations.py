@@ -96,7 +96,7 @@ def _given(test: Test, dimension: Dimension, cell: int) -> Test:
     if dimension not in test.dimensions:
         return test
     rest = tuple(other for other in test.dimensions if other != dimension)
-    return Test(rest, test.passes.take(cell, test.dimensions.index(dimension)))
+    return Test(rest, np.asarray(test.passes.take(cell, test.dimensions.index(dimension))))
 
 
 def _halved(dimension: Dimension, size: int, groups: Sequence[tuple[list[int], Branch]]) -> Branch:

@@ -4,32 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.blend import Member, averaged, mean_margin
+from te2rules_spark.readers.links import MARGIN_NAMES, Floats, Link, ProbabilityLink, linked
 from te2rules_spark.rules.rule import Category
 
-Floats = NDArray[np.floating[Any]]
-ValueLink = Literal["identity", "exp", "softplus", "signed_square"]
-ProbabilityLink = Literal[
-    "probability", "logistic", "softmax", "shares", "step", "isolation", "blend"
-]
-Link = ValueLink | ProbabilityLink
-
 _LEAST_PROBABILITY = 1e-12
-_MARGIN_NAMES = {
-    "identity": "prediction",
-    "exp": "log of the prediction",
-    "logistic": "log-odds",
-    "probability": "probability",
-    "shares": "probability",
-    "softmax": "margin of the class",
-    "isolation": "log2 of the anomaly score",
-}
 
 
 class Verdicts(NamedTuple):
@@ -129,7 +114,7 @@ class Output:
         else:
             weights[0] = -size if self.classes and column == 0 else size
         is_raw = self.link == "identity" and self.classes is not None
-        return Margin(weights, "margin" if is_raw else _MARGIN_NAMES.get(self.link, "margin"))
+        return Margin(weights, "margin" if is_raw else MARGIN_NAMES.get(self.link, "margin"))
 
     def scores(self, margins: Floats) -> Floats:
         """A column per class, or a regressor's one column, in the dtype of `margins`."""
@@ -139,7 +124,7 @@ class Output:
         if self.scale != 1 or self.divisor != 1:
             margins = margins * self.scale / self.divisor
         with np.errstate(over="ignore"):
-            scores = _linked(self.link, margins)
+            scores = linked(self.link, margins)
         if self.classes is not None and scores.shape[1] < len(self.classes):
             return np.concatenate([1 - scores, scores], axis=1)
         return scores
@@ -220,35 +205,6 @@ class Decision:
         rival = np.delete(scores, self.column, axis=1).max(axis=1, initial=0)
         pair = np.maximum([scores[:, self.column], rival], _LEAST_PROBABILITY, dtype=np.float64)
         return np.abs(np.log(pair[0]) - np.log(pair[1]))
-
-
-def _linked(link: Link, margins: Floats) -> Floats:
-    if link == "logistic":
-        return 1 / (1 + _exp(-margins))
-    if link == "softmax":
-        return _shares(_exp(margins - margins.max(axis=1, keepdims=True)))
-    if link == "shares":
-        return _shares(margins)
-    if link == "exp":
-        return _exp(margins)
-    if link == "softplus":
-        return np.log1p(_exp(margins))
-    if link == "signed_square":
-        return margins * np.abs(margins)
-    if link == "step":
-        return (margins > 0).astype(margins.dtype)
-    if link == "isolation":
-        return 2.0**-margins
-    return margins
-
-
-def _exp(values: Floats) -> Floats:
-    # NumPy's float32 exp can be two units off; rounding the float64 one matches C's expf.
-    return np.exp(values, dtype=np.float64).astype(values.dtype, copy=False)
-
-
-def _shares(weights: Floats) -> Floats:
-    return weights / weights.sum(axis=1, keepdims=True, dtype=np.float64).astype(weights.dtype)
 
 
 def _log_odds(probability: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from te2rules_spark.readers.cells import PASS_THE_LAST_STEP, Cells, Reader, find
 from te2rules_spark.readers.ensemble import Ensemble, Feature
 from te2rules_spark.readers.questions import Key
 from te2rules_spark.readers.rewriting import Rewriting
-from te2rules_spark.readers.slots import Slot
+from te2rules_spark.readers.slots import Probe, Slot
 from te2rules_spark.rules.rule import Category
 
 
@@ -49,6 +49,10 @@ def onto_raw(ensemble: Ensemble, slots: Sequence[Slot], first: Sequence[Slot] = 
             f"The pipeline makes {len(slots)} features, but its model takes "
             f"{len(ensemble.features)}. Fit the pipeline as a whole."
         )
+    coded = {slot.key: slot.raw for slot in slots if slot.codes is not None and not slot.curve}
+    slots = [
+        _on_categories(s, coded[s.key]) if s.marks_missing and s.key in coded else s for s in slots
+    ]
     splits = Rewriting(ensemble)
     readers = _readers_of_curves(ensemble, slots)
     cells = find_cells(
@@ -75,6 +79,13 @@ def onto_raw(ensemble: Ensemble, slots: Sequence[Slot], first: Sequence[Slot] = 
         else:
             splits.onto_feature(index, place[key], slot, features[key])
     return replace(ensemble, features=tuple(features.values()), trees=splits.trees())
+
+
+def _on_categories(indicator: Slot, raw: Feature) -> Slot:
+    present, missing = indicator.at(Probe({indicator.key: np.array([1, np.nan])})).astype(float)
+    is_marked = raw.form != "none" or indicator.takes_none
+    codes = [present] * (len(raw.categories or ()) + 1) + [missing if is_marked else present]
+    return Slot(raw, np.array(codes), position=indicator.position)
 
 
 def _readers_of_curves(ensemble: Ensemble, slots: Sequence[Slot]) -> dict[Key, list[int]]:

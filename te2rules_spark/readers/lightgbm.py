@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.decision import Link, Output
+from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
 from te2rules_spark.readers.lightgbm_categories import CategoryLists
+from te2rules_spark.readers.links import Link
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
 from te2rules_spark.readers.slots import Slot

@@ -62,7 +62,7 @@ def read_uri(uri: str, read: Reader, allow_pickle: bool) -> Ensemble:
         former = ensemble.former and ensemble.former()  # While the folder is still there.
     if former and former.prepare:
         former = replace(former, prepare=lambda frame: loaded().former().prepare(frame))
-    return replace(ensemble, source=source, former=former and (lambda: former))
+    return replace(ensemble, source=source, former=(lambda: former) if former else None)
 
 
 def read_folder(folder: str, description: bytes, read: Reader) -> Ensemble:

@@ -61,14 +61,21 @@ class Questions:
     def is_answered_otherwise(self, lookup: Lookup) -> bool:
         return any(question(lookup) != answer for question, answer in self.asked)
 
-    def is_float32(self, key: Key) -> bool:
-        """Whether NumPy computes with this column in float32, as it does with short integers."""
+    def dtype_of(self, key: Key) -> str:
+        """The column's NumPy type, where that makes a step round otherwise than float64 does."""
 
-        def question(lookup: Lookup | None) -> bool:
+        def question(lookup: Lookup | None) -> str:
             column = lookup(key) if lookup else None
-            return column is not None and column.type in _FLOAT32_TYPES
+            return "f8" if column is None else _NARROW_TYPES.get(str(column.type), "f8")
 
         return self.ask(question)
 
 
-_FLOAT32_TYPES = (pa.float32(), pa.int16(), pa.uint16(), pa.int8(), pa.uint8())
+_NARROW_TYPES = {
+    "float": "f4",
+    "int16": "i2",
+    "uint16": "u2",
+    "int8": "i1",
+    "uint8": "u1",
+    "bool": "?",
+}

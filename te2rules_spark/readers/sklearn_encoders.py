@@ -14,8 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.cells import PASS_THE_LAST_STEP
 from te2rules_spark.readers.encoders import plain_labels
 from te2rules_spark.readers.questions import Lookup, Questions
+from te2rules_spark.readers.sklearn_steps import dtype_name
 from te2rules_spark.readers.slots import Floats, Probe, Slot
 
 
@@ -39,7 +41,7 @@ def encoded(encoder: Any, slots: Sequence[Slot], questions: Questions) -> list[S
             made += [column.coded(codes) for codes in np.asarray(block, np.float64).T]
         start += width
     is_sparse = getattr(encoder, "sparse_output", False)
-    return [replace(slot, is_sparse=is_sparse, is_float32=table.dtype == "f4") for slot in made]
+    return [replace(slot, is_sparse=is_sparse, dtype=dtype_name(table.dtype)) for slot in made]
 
 
 class _Column:
@@ -53,11 +55,12 @@ class _Column:
         absent = [category for category in learned if pd.isna(category)]
         knows_none = any(category is None for category in absent)
         self._is_none = slot.is_passed_on and _is_missing_none(slot, learned, absent, questions)
-        missing: Any = None if self._is_none else math.nan
-        is_known = knows_none if self._is_none else len(absent) > knows_none
+        gets_none = (self._is_none and not slot.takes_none) or slot.gives_none
+        missing: Any = None if gets_none else math.nan
+        is_known = knows_none if gets_none else len(absent) > knows_none
         if slot.fill is not None and (slot.takes_none or not self._is_none):
             missing, is_known = slot.fill, slot.fill in self._present
-        elif is_known and not self._is_none:
+        elif is_known and not gets_none:
             missing = absent[-1]
         self._accepts_missing = accepts_unseen or is_known
         self.probes = [
@@ -89,6 +92,15 @@ class _Column:
     def _positions(self, probe: Probe) -> NDArray[np.intp]:
         if self not in probe.outputs:
             found = probe.outputs[self] = self._position_of(self._slot.at(probe))
+            if (
+                probe.is_first
+                and self._slot.key in probe.refused
+                and found.min() >= len(self._present)
+            ):
+                raise InputError(
+                    f"The pipeline makes categories of the column {self._slot.key!r} by a step "
+                    f"that no trial number could follow. {PASS_THE_LAST_STEP}"
+                )
             refused, count = probe.refused.get(self._slot.key), len(self._present)
             if refused is not None and not self._accepts_unseen:
                 refused |= (found == count) | ((found > count) & (not self._accepts_missing))
@@ -112,7 +124,7 @@ def _is_missing_none(
     def question(lookup: Lookup | None) -> bool:
         column = lookup(slot.key) if lookup else None
         kinds = column.null_kinds() if column else set()
-        if len(kinds) > 1 and not slot.takes_none:
+        if len(kinds) > 1 and not (slot.takes_none or slot.gives_none):
             raise InputError(
                 f"Column {slot.key!r} holds both None and NaN, which the pipeline tells apart, but "
                 "a rule has one kind of missing. Make them all one kind, as where the model is "

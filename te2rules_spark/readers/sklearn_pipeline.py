@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from te2rules_spark.readers.bounds import values_read_as
 from te2rules_spark.readers.ensemble import Feature
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.sklearn_encoders import encoded
-from te2rules_spark.readers.sklearn_steps import Step, cannot_see_through
+from te2rules_spark.readers.sklearn_steps import Step, cannot_see_through, dtype_name
 from te2rules_spark.readers.slots import Slot
 
 
@@ -74,10 +75,14 @@ class Tracer:
         if hasattr(step, "get_support"):
             kept = step.get_support().tolist()
             self.unselected.extend(s for s, keep in zip(slots, kept, strict=True) if not keep)
-            return [slot for slot, keep in zip(slots, kept, strict=True) if keep]
+            alike = self._as_one_array(step, slots)
+            return [slot for slot, keep in zip(alike, kept, strict=True) if keep]
         if hasattr(step, "categories_"):
             return encoded(step, slots, self.questions)
         if isinstance(step, SimpleImputer):
+            slots = self._as_one_array(None, slots)
+            if step.strategy in ("mean", "median"):
+                slots = [s if s.dtype in ("f2", "f4") else replace(s, dtype="f8") for s in slots]
             return _imputed(step, slots)
         if isinstance(step, MissingIndicator):
             return _indicators(step, [_with_stand_in(step, slot) for slot in slots])
@@ -100,16 +105,18 @@ class Tracer:
             taken = None if names is None else [names[column] for column in columns]
             outputs = self.through(part, [slots[column] for column in columns], taken)
             if (weight := (step.transformer_weights or {}).get(name)) is not None:
-                outputs = [slot.mapped(np.float64(weight).__mul__) for slot in outputs]
+                outputs = [slot.mapped(partial(np.multiply, weight)) for slot in outputs]
             made += outputs
         is_sparse = getattr(step, "sparse_output_", any(slot.is_sparse for slot in made))
-        # An array has one type for all its columns.
-        is_frame = getattr(step, "_sklearn_output_config", {}).get("transform") == "pandas"
-        is_wide = not is_frame and any(slot.is_float32 is False for slot in made)
-        return [
-            replace(slot, is_sparse=is_sparse, is_float32=False if is_wide else slot.is_float32)
-            for slot in made
-        ]
+        return [replace(slot, is_sparse=is_sparse) for slot in self._as_one_array(step, made)]
+
+    def _as_one_array(self, step: Any, slots: Sequence[Slot]) -> list[Slot]:
+        """An array has one type for all its columns, where a data frame keeps each one's own."""
+        slots = self._typed(slots)
+        if getattr(step, "_sklearn_output_config", {}).get("transform") == "pandas" or not slots:
+            return slots
+        common = np.result_type(*{slot.dtype for slot in slots})
+        return [replace(slot, dtype=dtype_name(common)) for slot in slots]
 
     def _one_hot_bins(self, step: Any, slots: list[Slot]) -> list[Slot]:
         ordinal = copy.copy(step)
@@ -129,9 +136,7 @@ class Tracer:
     def _typed(self, slots: Sequence[Slot]) -> list[Slot]:
         """A step rounds differently in float32, and a model's bounds often lie on a value."""
         return [
-            replace(slot, is_float32=self.questions.is_float32(slot.key))
-            if slot.is_float32 is None
-            else slot
+            slot if slot.dtype else replace(slot, dtype=self.questions.dtype_of(slot.key))
             for slot in slots
         ]
 
@@ -146,7 +151,7 @@ def _imputed(imputer: Any, slots: Sequence[Slot]) -> list[Slot]:
         slot.filled(fill)
         for slot, fill in zip(slots, imputer.statistics_.tolist(), strict=True)
         # The imputer drops a column that was empty in training.
-        if not pd.isna(fill)
+        if fill is None or not pd.isna(fill)
     ]
     return filled + (_indicators(imputer.indicator_, slots) if imputer.add_indicator else [])
 
@@ -168,5 +173,5 @@ def _with_stand_in(step: Any, slot: Slot) -> Slot:
 
 
 def _indicators(indicator: Any, slots: Sequence[Slot]) -> list[Slot]:
-    marked = (slots[index] for index in indicator.features_)
+    marked = (replace(slots[n], marks_missing=slots[n].is_passed_on) for n in indicator.features_)
     return [slot.mapped(lambda values: pd.isna(values).astype(np.float64)) for slot in marked]

@@ -37,6 +37,13 @@ def cannot_see_through(step: Any, reason: str) -> InputError:
     )
 
 
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """Whatever is as exact as float64 counts as that."""
+    return (
+        "?" if dtype.kind == "b" else dtype.str[1:] if dtype.itemsize < 4 or dtype == "f4" else "f8"
+    )
+
+
 class Step:
     def __init__(self, step: Any, inputs: Sequence[Slot], names: Any = None) -> None:
         from sklearn.base import OneToOneFeatureMixin
@@ -60,36 +67,52 @@ class Step:
         distinct = [np.unique(values, return_inverse=True) for values in own]
         size = max(len(values) for values, _ in distinct)
         coded, _ = self._run([np.resize(values, size) for values, _ in distinct])
+        typed, _ = self._run(trials, as_integers=True)
         made = []
         for output, source in enumerate(sources):
             slot, values = inputs[source], tried[output]
+            if_missing = values[np.isnan(_TRIALS)].tolist()[0]
             if slot.codes is not None:
                 slot = slot.holding(coded[output][distinct[source][1]].astype(np.float64))
             elif slot.is_passed_on and not refused[source].any() and self._keeps(values, source):
                 # It may hold text, which only an encoder further on can tell.
-                fill = values[np.isnan(_TRIALS)].tolist()[0]
-                slot = slot if pd.isna(fill) else slot.filled(fill)
+                slot = replace(slot, takes_none=slot.takes_none or self._takes_none(source, output))
+                slot = slot if pd.isna(if_missing) else slot.filled(if_missing)
             else:
-                slot = replace(slot, fill=None, curve=self._curve(output))
-            made.append(replace(slot, is_float32=values.dtype == "f4", is_sparse=self._is_sparse))
+                slot = replace(slot, fill=None, curve=self._curve(output, source, if_missing))
+            made.append(
+                replace(slot, dtype=dtype_name(typed[output].dtype), is_sparse=self._is_sparse)
+            )
         return made
 
     def _keeps(self, values: NDArray[Any], source: int) -> bool:
         given = self._as_typed(_TRIALS, source)
         return not self._is_one_to_one and bool(((values == given) | np.isnan(given)).all())
 
-    def _curve(self, output: int) -> Any:
+    def _takes_none(self, source: int, output: int) -> bool:
+        inputs: Columns = [np.ones(2)] * len(self._inputs)
+        inputs[source] = np.array([None, "a"], object)
+        try:
+            return self._transformed(inputs)[output][0] is not None
+        except InputError:
+            return False
+
+    def _curve(self, output: int, source: int, if_missing: Any) -> Any:
         def curve(probe: Probe) -> NDArray[Any]:
             if self not in probe.outputs:
                 inputs = [
                     slot.at(probe) if slot.codes is None else np.ones(probe.rows)
                     for slot in self._inputs
                 ]
-                probe.outputs[self], refused = self._run(inputs)
+                outputs, refused = self._run(inputs, as_integers=True)
+                probe.outputs[self] = inputs, outputs
                 for slot, rows in zip(self._inputs, refused, strict=True):
                     if slot.key in probe.refused:
                         probe.refused[slot.key] |= rows
-            return probe.outputs[self][output]
+            inputs, outputs = probe.outputs[self]
+            if not self._is_integer(source):
+                return outputs[output]
+            return np.where(pd.isna(inputs[source]), np.array([if_missing]), outputs[output])
 
         return curve
 
@@ -122,7 +145,7 @@ class Step:
 
         def fails(sources: Any) -> bool:
             try:
-                self._transformed([np.array([1, example if i in sources else 1]) for i in every])
+                self._transformed([np.array([1.0, example if i in sources else 1]) for i in every])
             except InputError:
                 return True
             return False
@@ -133,33 +156,38 @@ class Step:
         is_tried = not self._is_one_to_one and len(every) <= _MOST_TRIED_COLUMNS
         return [not is_tried or fails([source]) for source in every]
 
-    def _run(self, inputs: Columns) -> tuple[Columns, Columns]:
+    def _run(self, inputs: Columns, as_integers: bool = False) -> tuple[Columns, Columns]:
         """The outputs, and per input the rows that had to be left out."""
         inputs, refused = list(inputs), []
         for source, values in enumerate(inputs):
             rows = np.zeros(len(values), bool)
             if values.dtype != object:
                 values = self._as_typed(values, source)
+                if as_integers and self._is_integer(source):
+                    values = _as_integers(values, np.dtype(self._inputs[source].dtype))
                 for test, is_refusing in self._refusals:
                     if is_refusing[source]:
                         rows |= test(values)
-                inputs[source] = np.where(rows, 1, values) if rows.any() else values
+                inputs[source] = np.where(rows, np.ones_like(values), values)
             refused.append(rows)
         return self._transformed(inputs), refused
+
+    def _is_integer(self, source: int) -> bool:
+        return np.dtype(self._inputs[source].dtype).kind in "biu"
 
     def _as_typed(self, values: NDArray[Any], source: int) -> NDArray[Any]:
         if values.dtype == object:
             return values
         with np.errstate(over="ignore"):
-            return values.astype("f4" if self._inputs[source].is_float32 else "f8", copy=False)
+            return values.astype("f8" if self._is_integer(source) else self._inputs[source].dtype)
 
     def _transformed(self, inputs: Columns) -> Columns:
         from scipy import sparse
 
-        inputs = [self._as_typed(values, source) for source, values in enumerate(inputs)]
         table: Any
         if self._names is not None:
-            table = pd.DataFrame(dict(enumerate(inputs))).set_axis(list(self._names), axis=1)
+            table = pd.DataFrame({n: pd.Series(v, dtype=v.dtype) for n, v in enumerate(inputs)})
+            table = table.set_axis(list(self._names), axis=1)
         else:
             table = np.array(inputs).T
             table = sparse.csr_matrix(table) if self._inputs[0].is_sparse else table
@@ -179,6 +207,12 @@ class Step:
         if any(len(column) != len(inputs[0]) for column in columns):
             raise cannot_see_through(self._step, "adds or drops rows")
         return columns
+
+
+def _as_integers(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """NumPy takes the log of a short integer in a short float."""
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.clip(np.nan_to_num(values, nan=1).round(), low, high).astype(dtype)
 
 
 def _differ(one: NDArray[Any], other: NDArray[Any]) -> bool:

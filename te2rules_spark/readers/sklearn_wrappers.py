@@ -65,7 +65,7 @@ class Unwrapper:
             return self._voting(model, self._named(model, slots))
         if kinds & {"BaggingClassifier", "BaggingRegressor"} and hasattr(model, "estimators_"):
             return self._bagging(model, slots or self._entering(model))
-        keys = slots and [slot.key if slot.is_passed_on else None for slot in slots]
+        keys = [slot.key if slot.is_passed_on else None for slot in slots] if slots else None
         fills = [slot.fill for slot in slots or ()]
         ensemble = self._read_plain(model, replace(self._questions, keys=keys, fills=fills))
         if slots and slots[0].is_sparse and ensemble.library == "XGBoost":
@@ -85,8 +85,14 @@ class Unwrapper:
         *steps, final = (step for _, step in model.steps)
         if type(final).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
             require_fitted(final)
-        for step in changing_steps(steps):
-            slots = self._tracer.through(step, slots or self._entering(step))
+        steps, names = changing_steps(steps), None
+        if steps and not slots:
+            # A user's own step seldom says which columns it takes, and usually keeps their names.
+            told = next((s for s in (*steps, final) if hasattr(s, "n_features_in_")), steps[0])
+            slots = self._entering(told)
+            names = [slot.raw.name for slot in slots] if slots[0].raw.name else None
+        for step in steps:
+            slots, names = self._tracer.through(step, slots or [], names), None
         return self._fed(final, slots)
 
     def _with_cut(self, model: Any, slots: Slots) -> _Fed:

@@ -19,7 +19,9 @@ Floats = NDArray[np.float64]
 class Probe:
     """Trial values for some raw columns, all sent through the steps together."""
 
-    def __init__(self, numbers: Mapping[Key, Floats]) -> None:
+    def __init__(self, numbers: Mapping[Key, Floats], is_first: bool = False) -> None:
+        self.is_first = is_first
+        """The values span all numbers."""
         self.rows = max(map(len, numbers.values()))
         self._numbers = {key: np.resize(values, self.rows) for key, values in numbers.items()}
         self.refused = {key: np.zeros(self.rows, bool) for key in numbers}
@@ -45,12 +47,16 @@ class Slot:
     fill: Any = None
     """For a value that is passed on: what replaces a missing one."""
     takes_none: bool = False
-    """`fill` replaces None in text, which scikit-learn otherwise takes for a category."""
+    """A step has treated None in text as missing. scikit-learn's own take it for a category."""
+    gives_none: bool = False
+    """A missing value has become None, which was the most frequent one."""
+    marks_missing: bool = False
+    """It depends only on whether the raw value is missing, so that may be text."""
     curve: Curve | None = None
     """What the steps make of a raw number. With `codes`, it gives a position among them."""
     position: int = 0
     """Tells apart raw features that have no name."""
-    is_float32: bool | None = None
+    dtype: str | None = None
     """The type in which a step gets the values. None leaves that to the table."""
     is_sparse: bool = False
 
@@ -99,7 +105,7 @@ class Slot:
     def filled(self, fill: Any) -> Slot:
         if not self.is_passed_on:
             return self.mapped(lambda values: np.where(pd.isna(values), fill, values))
-        return self if self.fill is not None else replace(self, fill=fill)
+        return self if self.fill is not None else replace(self, fill=fill, gives_none=fill is None)
 
 
 def _type_of(fill: Any) -> type:

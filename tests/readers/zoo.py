@@ -414,5 +414,7 @@ def build(kind, size=Size()):
 def _require_library_support(kind):
     if kind in ("xgboost categories", "xgboost zero missing"):
         pytest.importorskip("xgboost", "3.1")  # the first to store category names
-    if kind == "hist boosting categories":
-        pytest.importorskip("sklearn", "1.4")  # the first to take text
+    if kind in ("hist boosting categories", "target encoded"):
+        pytest.importorskip(
+            "sklearn", "1.4"
+        )  # the first to take text, and a target of many classes
