@@ -47,11 +47,18 @@ class Landscape(NamedTuple):
     decision: Decision
     moves: Moves
     curves: Curves
+    inward: Curves
+    """From an account's values to the typical ones, where the lasting moves are."""
 
     @classmethod
     def of(cls, forest: Forest, grid: Grid, decision: Decision, moves: Moves) -> Landscape:
         slots = [column.bins for column in moves.columns]
-        return cls(forest, decision, moves, Curves.of(forest, grid, slots, None))
+        prepared, typical = (
+            Curves.of(forest, grid, slots, None),
+            np.zeros(len(grid.axes), grid.dtype),
+        )
+        typical[moves.axes[moves.typical]] = moves.bins[moves.typical]
+        return cls(forest, decision, moves, prepared, prepared.toward(typical))
 
 
 class _Places(NamedTuple):
@@ -123,8 +130,8 @@ def _places(moves: Moves, cells: Bins, arrays: Mapping[str, pa.Array]) -> _Place
 
 class _Search:
     def __init__(self, landscape: Landscape, cells: Bins, places: _Places, to_flag: bool) -> None:
-        self._forest, self._decision, self._moves, self._curves = landscape
-        forest, decision, moves, _ = landscape
+        self._forest, self._decision, self._moves, self._curves, self._inward = landscape
+        forest, decision, moves, *_ = landscape
         self._cells, self._places, self._to_flag = cells, places, to_flag
         self._mix = decision.margin(len(forest.base)).weights * (-1 if to_flag else 1)
         fitting = _MOST_VALUES // (len(forest.base) * len(moves.column_of))
@@ -140,16 +147,15 @@ class _Search:
         is_free = np.ones((len(rows), len(self._moves.columns)), np.bool_)
         row, change = np.nonzero(chosen != NO_CHANGE)
         is_free[row, self._moves.column_of[chosen[row, change]]] = False
-        for start in range(0, len(rows), len(self._room)):
-            part = slice(start, start + len(self._room))
-            rises = curves(self._curves, cells[part], room=self._room)
-            places = self._places.of(rows[part])
-            found[part] = self._lasting(rises, totals[part], places, is_free[part])
-            left = np.flatnonzero(found[part] == NO_CHANGE)
-            if len(left):
-                found[start + left] = self._any(
-                    rises[left], totals[start + left], places.of(left), is_free[start + left]
+        for choose, prepared in ((self._lasting, self._inward), (self._any, self._curves)):
+            left = np.flatnonzero(found == NO_CHANGE)
+            for start in range(0, len(left), len(self._room)):
+                part = left[start : start + len(self._room)]
+                rises, places = (
+                    curves(prepared, cells[part], room=self._room),
+                    self._places.of(rows[part]),
                 )
+                found[part] = choose(rises, totals[part], places, is_free[part])
         return found
 
     def _changed(self, rows: Ints, chosen: Ints) -> Bins:

@@ -8,11 +8,12 @@ import numpy as np
 
 from te2rules_spark.accounts.findings import Accounts, Examiner
 from te2rules_spark.kernels.binning import as_float64, values_of
+from te2rules_spark.kernels.curves import goes_left
 from te2rules_spark.kernels.terms import INPUT
 from te2rules_spark.rules.profile import Profile
 from te2rules_spark.space.arrays import Floats
 from te2rules_spark.space.boxes import Box, Side
-from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, RIGHT, TABLE
+from te2rules_spark.space.forest import AXIS, LEFT, RIGHT
 from te2rules_spark.space.grid import MISSING_BIN
 
 
@@ -50,10 +51,8 @@ def contributions_since(before: Accounts, account: Accounts, examiner: Examiner)
     """
     terms = examiner.terms
     nodes, links = terms.nodes, terms.links.copy()
-    own, table = before.columns[nodes[:, AXIS], 0], nodes[:, TABLE]
-    goes_left = (nodes[:, LOW] <= own) & (own <= nodes[:, HIGH])
-    goes_left |= terms.tables[table + own * (table > 0)]
-    numbers = np.where(nodes[:, LEFT] == nodes[:, RIGHT], terms.numbers, goes_left)
+    shares = goes_left(nodes, terms.tables, before.columns[:, 0])
+    numbers = np.where(nodes[:, LEFT] == nodes[:, RIGHT], terms.numbers, shares)
     # A column changes as a whole, whatever inputs are made from it.
     links[:, INPUT] = examiner.feature_of[nodes[:, AXIS]]
     return examiner.contributions(terms._replace(numbers=numbers, links=links), account)[0]

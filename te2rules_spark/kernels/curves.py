@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.kernels.detours import FIXED, ROWS_AT_ONCE, Walk, walk_each, walk_together
+from te2rules_spark.kernels.detours import ROWS_AT_ONCE, Roads, Walk, walk_each, walk_together
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.kernels.scoring import _child
 from te2rules_spark.kernels.terms import mixed_values
@@ -24,6 +24,7 @@ from te2rules_spark.space.grid import MISSING_BIN, Grid
 # from FIRST to END and from MISSING to MISSING_END. If the column is not one axis of numbers,
 # FIRST to END are all its slots, and each is tried on the splits that EARLIER leads back through.
 _FIRST, _END, _MISSING, _MISSING_END, _EARLIER, _IS_TRIED = range(6)
+_FIXED = 2**32 - 1
 _FEW_ROWS = 12
 """Up to so many rows are quicker walked one by one."""
 
@@ -31,8 +32,7 @@ _FEW_ROWS = 12
 class Curves(NamedTuple):
     """A forest, prepared for the slots on which curves are wanted: a slot is a column's value."""
 
-    nodes: NDArray[np.uint32]
-    tables: NDArray[np.bool_]
+    roads: Roads
     parents: NDArray[np.int32]
     trees: Ints
     """The root and first output of each tree that counts."""
@@ -43,8 +43,6 @@ class Curves(NamedTuple):
     """In whole `unit`s, so that what is added and taken away again leaves exactly nothing."""
     unit: float
     outputs: int
-    led_by: NDArray[np.uint32]
-    """Per node, the column of its parent's split."""
     sides: NDArray[np.uint32]
     bins: Ints
     """Per slot, its bin on its column's axis of numbers, then on its axis of categories."""
@@ -73,7 +71,7 @@ class Curves(NamedTuple):
         unit = 2.0 ** (np.frexp(np.abs(values).max() * len(forest.roots))[1] - 44)
 
         starts = np.cumsum([0, *(len(next(iter(slots.values()))) for slots in columns)])
-        column_of = np.full(max(len(grid.axes), 1), FIXED, np.uint32)
+        column_of = np.full(max(len(grid.axes), 1), _FIXED, np.uint32)
         bins = np.zeros((starts[-1], 2), np.int64)
         for column, slots in enumerate(columns):
             for axis, its_bins in slots.items():
@@ -81,10 +79,9 @@ class Curves(NamedTuple):
                 bins[starts[column] : starts[column + 1], int(grid.is_categorical[axis])] = its_bins
         is_tried = np.array([grid.is_categorical[list(slots)].any() for slots in columns], np.bool_)
         led_by = column_of[forest.nodes[forest.parents, AXIS]]
-        led_by[forest.roots] = FIXED
+        led_by[forest.roots] = _FIXED
         return cls(
-            forest.nodes,
-            forest.tables,
+            Roads(forest.nodes, forest.tables, led_by, led_by != _FIXED),
             forest.parents,
             trees,
             int(forest.depths.max()),
@@ -92,10 +89,25 @@ class Curves(NamedTuple):
             np.rint(values / unit).astype(np.int64),
             float(unit),
             len(forest.base) if mix is None else 1,
-            led_by,
             _sides(forest, led_by, starts, bins[:, 0], is_tried),
             bins,
         )
+
+    def toward(self, row: Bins) -> Curves:
+        """Curves that are right only from each row's own value to that of `row`, but much quicker.
+
+        Those values go only where one of the two does, so all other branches can be left out.
+        """
+        nodes, is_open = self.roads.nodes, self.roads.is_open
+        taken = np.where(goes_left(nodes, self.roads.tables, row), nodes[:, LEFT], nodes[:, RIGHT])
+        is_taken = taken[self.parents] == np.arange(len(nodes))
+        return self._replace(roads=self.roads._replace(is_open=is_open & is_taken))
+
+
+def goes_left(nodes: NDArray[np.uint32], tables: NDArray[np.bool_], row: Bins) -> NDArray[np.bool_]:
+    """The way that one row takes at every split."""
+    own, table = row[nodes[:, AXIS]], nodes[:, TABLE]
+    return (nodes[:, LOW] <= own) & (own <= nodes[:, HIGH]) | tables[table + own * (table > 0)]
 
 
 def curves(
@@ -128,7 +140,7 @@ def _sides(
 ) -> NDArray[np.uint32]:
     nodes, parents = forest.nodes, forest.parents
     sides = np.zeros((len(nodes), 6), np.uint32)
-    free = np.flatnonzero(column != FIXED)
+    free = np.flatnonzero(column != _FIXED)
 
     # Node 0 is a root, so it can stand for "no earlier split on this column".
     earlier, seeking, above = np.zeros(len(nodes), np.int64), free, parents[free]
@@ -170,19 +182,13 @@ def _sides(
 @kernel
 def _add_steps(prepared: Curves, walk: Walk, rows: int, steps: Ints, is_apart: bool) -> None:
     """Add to `steps` how much each curve rises from the slot before."""
-    nodes, sides, values, found, own = (
-        prepared.nodes,
-        prepared.sides,
-        prepared.values,
-        walk.found,
-        walk.own,
-    )
+    sides, values, found, own = prepared.sides, prepared.values, walk.found, walk.own
     for tree in range(len(prepared.trees)):
         root = prepared.trees[tree, 0]
         if rows <= _FEW_ROWS:
-            count = walk_each(nodes, prepared.tables, prepared.led_by, root, rows, walk)
+            count = walk_each(prepared.roads, root, rows, walk)
         else:
-            count = walk_together(nodes, prepared.tables, prepared.led_by, root, rows, walk)
+            count = walk_together(prepared.roads, root, rows, walk)
         for part in range(values.shape[1]):
             output = np.uint64(prepared.trees[tree, 1] + part)
             for place in range(count):
@@ -211,13 +217,13 @@ def _add_up(steps: Ints, unit: float, result: Floats) -> None:
 
 @helper
 def _try_slots(prepared: Curves, fork: Any, change: int, steps: Ints) -> None:
-    nodes, sides, before = prepared.nodes, prepared.sides, 0
+    nodes, sides, before = prepared.roads.nodes, prepared.sides, 0
     for slot in range(sides[fork, _FIRST], sides[fork, _END]):
         node, now = np.uint32(fork), change
         while node:
             split = np.uint32(prepared.parents[node])
             value = prepared.bins[slot, np.uint64(nodes[split, TABLE] > 0)]
-            now *= _child(nodes, prepared.tables, split, np.uint32(value)) == node
+            now *= _child(nodes, prepared.roads.tables, split, np.uint32(value)) == node
             node = sides[node, _EARLIER]
         steps[slot] += now - before
         before = now

@@ -18,15 +18,21 @@ from te2rules_spark.kernels.scoring import _child
 from te2rules_spark.space.arrays import Bins
 from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, RIGHT, TABLE
 
-FIXED = 2**32 - 1
-"""Stands for a column that does not change."""
 ROWS_AT_ONCE = 128
 
 _Places = NDArray[np.uint32]
-_Tables = NDArray[np.bool_]
 # A row's state is 0 on its own path. It is then the name of the one column that it has failed,
 # which is 1 more than the level of the path's first split on it. After that the row is lost.
 _LOST = np.uint8(255)
+
+
+class Roads(NamedTuple):
+    nodes: _Places
+    tables: NDArray[np.bool_]
+    led_by: _Places
+    """Per node, the column of its parent's split."""
+    is_open: NDArray[np.bool_]
+    """Per node, whether a row that fails its parent's split may still go there."""
 
 
 class Walk(NamedTuple):
@@ -52,22 +58,18 @@ class Walk(NamedTuple):
 
 
 @helper
-def walk_each(
-    nodes: _Places, tables: _Tables, led_by: _Places, root: int, rows: int, walk: Walk
-) -> int:
+def walk_each(roads: Roads, root: int, rows: int, walk: Walk) -> int:
     """Returns the number of detours. Each is begun at its fork, and later taken to its leaf."""
-    found, count = walk.found, 0
+    (nodes, tables, led_by, is_open), found, count = roads, walk.found, 0
     for row in range(rows):
         node, fork, place = np.uint32(root), np.uint32(0), count - 1
         while True:
             while nodes[node, LEFT] != node:
                 child = _child(nodes, tables, node, walk.columns[nodes[node, AXIS], row])
-                other, is_free = (
-                    nodes[node, LEFT] ^ nodes[node, RIGHT] ^ child,
-                    led_by[child] == led_by[fork],
-                )
+                other = nodes[node, LEFT] ^ nodes[node, RIGHT] ^ child
+                is_free = led_by[child] == led_by[fork]
                 found[np.uint64(count), 1] = other
-                count += (led_by[child] != FIXED) & (is_free | (fork == 0))
+                count += is_open[other] & (is_free | (fork == 0))
                 node, fork = child, child if is_free & (fork > 0) else fork
             if fork:
                 found[place, 0], found[place, 1], found[place, 2] = node, fork, row
@@ -81,11 +83,9 @@ def walk_each(
 
 
 @helper
-def walk_together(
-    nodes: _Places, tables: _Tables, led_by: _Places, root: int, rows: int, walk: Walk
-) -> int:
+def walk_together(roads: Roads, root: int, rows: int, walk: Walk) -> int:
     """The same, with all rows going down the tree at once, each as a byte: its state."""
-    found, states = walk.found, walk.states
+    nodes, led_by, found, states = roads.nodes, roads.led_by, walk.found, walk.states
     at, visits, names, forks = walk.path[0], walk.path[1], walk.path[2], walk.path[3]
     for row in range(ROWS_AT_ONCE):
         states[0, row] = 0 if row < rows else _LOST
@@ -116,11 +116,11 @@ def walk_together(
                 level -= 1
                 continue
             column = led_by[nodes[node, LEFT]]
-            name = np.uint8(_LOST if column == FIXED or level >= _LOST else level + 1)
+            name = np.uint8(_LOST if level >= _LOST else level + 1)
             for above in range(level):
                 name = np.uint8(names[above]) if led_by[at[above + 1]] == column else name
             names[level] = name
-            _split(nodes, tables, node, name, walk.columns, states, here, np.uint64(2 * level + 1))
+            _split(roads, node, name, walk.columns, states, here, np.uint64(2 * level + 1))
         if side == 2:
             level -= 1
         else:
@@ -131,16 +131,10 @@ def walk_together(
 
 @helper
 def _split(
-    nodes: _Places,
-    tables: _Tables,
-    node: Any,
-    name: Any,
-    columns: Bins,
-    states: Any,
-    here: Any,
-    left: Any,
+    roads: Roads, node: Any, name: Any, columns: Bins, states: Any, here: Any, left: Any
 ) -> None:
     """From the states at a split, find those at its children."""
+    nodes, tables, _, is_open = roads
     bins, table = columns[nodes[node, AXIS]], np.uint64(nodes[node, TABLE])
     low, high = bins.dtype.type(nodes[node, LOW]), bins.dtype.type(nodes[node, HIGH])
     state, lefts, rights = states[here], states[left], states[left + ONE]
@@ -150,8 +144,10 @@ def _split(
     else:
         for row in range(ROWS_AT_ONCE):
             lefts[row] = (low <= bins[row]) & (bins[row] <= high)
+    as_left = name if is_open[nodes[node, LEFT]] else _LOST
+    as_right = name if is_open[nodes[node, RIGHT]] else _LOST
     for row in range(ROWS_AT_ONCE):
         passed, goes_left = state[row], lefts[row] != 0
-        failed = name if (passed == 0) | (passed == name) else _LOST
-        lefts[row] = passed if goes_left else failed
-        rights[row] = failed if goes_left else passed
+        is_free = (passed == 0) | (passed == name)
+        lefts[row] = passed if goes_left else as_left if is_free else _LOST
+        rights[row] = passed if not goes_left else as_right if is_free else _LOST
