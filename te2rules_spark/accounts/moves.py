@@ -86,7 +86,10 @@ def _movable(grid: Grid, axes: list[int], usual: Usual, names: Names) -> Movable
     bins = np.array([bins_on(grid.axes[axis], held) for axis in axes])
     is_kept = (bins != MISSING_BIN).all(axis=0)
     last = grid.axes[axes[-1]]
-    if last.feature and not (is_ordered or last.feature.accepts_unseen):
+    # The model may refuse another category or, if it learnt the names from the table, know it.
+    if last.feature and not (
+        is_ordered or (last.feature.accepts_unseen and last.feature.codes_only)
+    ):
         is_kept &= bins[-1] <= len(last.feature.categories or ())
     if not is_kept.any():
         return None

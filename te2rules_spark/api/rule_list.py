@@ -132,7 +132,7 @@ class RuleList:
         return cls(from_json(storage.read_bytes(path), str(path)))
 
     def transform(self, data: Any) -> Any:
-        """`data` with a column `rule_id`: the matching rule of highest recall, or null."""
+        """`data` with a column `rule_id`: the first rule that claims the row, or null."""
         return with_rule_ids(self.book, data)
 
     @checking_keywords

@@ -54,6 +54,8 @@ class CountedRule:
     """Positions of the rule's conditions, the one whose removal costs most precision first."""
     confirmed: bool = False
     """The rule has been shown to hold beyond the rows that it was fitted to."""
+    precedence: int = 0
+    """Rules of higher precedence claim a row first; among equals, the highest recall at mining."""
 
 
 @dataclass(frozen=True)
@@ -207,8 +209,8 @@ class RuleBook:
         )
 
     def by_priority(self) -> list[CountedRule]:
-        """The order in which rules claim a row: highest recall at mining first."""
-        return sorted(self.rules, key=lambda counted: -counted.mined.positives)
+        """The order in which rules claim a row: by precedence, then by recall at mining."""
+        return sorted(self.rules, key=lambda c: (-c.precedence, -c.mined.positives))
 
     def as_run_with(self, tail: RuleBook | None) -> RuleBook:
         """This list with the settings, cut and columns of the run that made `tail`."""

@@ -129,6 +129,7 @@ def _rule_record(counted: CountedRule, book: RuleBook, masked: bool) -> dict[str
         "mined": counted.mined,
         "telling": counted.telling,
         "confirmed": counted.confirmed,
+        "precedence": counted.precedence,
     }
 
 

@@ -48,7 +48,8 @@ def librarys_own(model, rows, target):
     elif library == "lightgbm":
         found = model.predict(rows, pred_contrib=True)
     else:
-        found = model.get_feature_importance(module.Pool(rows), type="ShapValues")
+        pool = module.Pool(rows, cat_features=model.get_cat_feature_indices())
+        found = model.get_feature_importance(pool, type="ShapValues")
     found = found.reshape(rows.shape[0], -1, rows.shape[1] + 1)[:, :, :-1]
     place = list(model.classes_).index(target)
     return found[:, place] if found.shape[1] > 1 else found[:, 0] * (1 if place else -1)
