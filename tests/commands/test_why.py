@@ -56,7 +56,7 @@ def test_the_change_that_clears_a_flag_can_be_tried_and_traced(shop, night, why)
 
 
 def test_typed_values_need_no_run_and_give_the_models_score(why, tmp_path):
-    xgboost = pytest.importorskip("xgboost")
+    xgboost = pytest.importorskip("xgboost", "3.1")  # Older ones misread this file's intercept.
     given = ("--model", RELEASE / "model.json", "--rules", RELEASE / "rules")
     card = why(
         "orders=3", *given, "refunds=9", "age_days=", "--json", "--html", tmp_path / "a.html"
