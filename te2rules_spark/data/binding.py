@@ -44,10 +44,7 @@ def name_features(
     columns = TableColumns(first.features, features, [frame, *others], categories)
     if again := first.settled and first.settled(columns.get):
         again = again.with_missing(first.missing)
-        features = [
-            replace(now, name=named.name, element_of=named.element_of)
-            for now, named in zip(again.features, features, strict=True)
-        ]
+        features = _with_column_names(again, frame, settings)
         ensemble = replace(first, trees=again.trees, predictor=again.predictor, settled=None)
     is_categorical = {str(f.name) for f in features if f.categories is not None}
     if strays := sorted(set(categories) - is_categorical):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -34,16 +33,20 @@ class TableColumns:
             if not feature.element_of and frames[0].names.count(feature.source) == 1:
                 self._columns[position] = self._columns[stored.name] = _Column(self, feature.source)
         self._unlisted = [f.source for f in named if f.categories == () and not f.element_of]
+        self._distinct: dict[str, list[str]] = {}
 
     def get(self, key: Key) -> _Column | None:
         return self._columns.get(key)
 
-    @cached_property
-    def distinct(self) -> dict[str, list[Any]]:
-        """The values of all the columns whose categories the model does not list, in one pass."""
-        found: dict[str, set[str]] = {
-            name: set(map(_spelled, self.categories.get(name, ()))) for name in self._unlisted
-        }
+    def distinct(self, name: str) -> list[str]:
+        """One pass also finds the values of all other columns that the model does not list."""
+        if name not in self._distinct:
+            unlisted = [other for other in self._unlisted if other not in self._distinct]
+            self._distinct |= self._find_distinct([name, *unlisted])
+        return self._distinct[name]
+
+    def _find_distinct(self, wanted: Sequence[str]) -> dict[str, list[str]]:
+        found = {name: set(map(_spelled, self.categories.get(name, ()))) for name in wanted}
         for frame in self.frames:
             names = [name for name in found if name in frame.names]
             table = frame.engine.map(frame.select(names), _distinct, _DISTINCT, len(names))
@@ -85,7 +88,7 @@ class _Column:
         return {"none" if kind is type(None) else "nan" for kind in types}
 
     def distinct(self) -> list[str]:
-        return self.table.distinct[self.name]
+        return self.table.distinct(self.name)
 
 
 def _distinct(batches: Batches, count: int) -> Batches:

@@ -114,7 +114,7 @@ def _has_two_kinds_of_missing(slot: Slot, inner: Feature) -> bool:
 def _as_the_model_reads(slot: Slot, inner: Feature) -> Feature:
     raw = slot.raw
     if slot.codes is not None:
-        reaches_as_nan = np.isnan(slot.coded_values()[-2:])
+        reaches_as_nan = pd.isna(slot.coded_values()[-2:])
         unseen_ok, missing_ok = (~reaches_as_nan | inner.accepts_missing).tolist()
         return replace(
             raw,

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from te2rules_spark.readers.ensemble import Ensemble, Feature, Tree
@@ -60,6 +61,8 @@ class Rewriting:
             fill = np.nan if slot.fill is None else slot.fill
             fill = str(fill) if inner.form == "object" and slot.fill is not None else fill
             values = np.array([*feature.categories, _Unseen(), fill], object)
+        if values.dtype == object and inner.categories is None:
+            values = values.astype(np.float64)
         for alike, sides in self._sides(index, values):
             self._missing_left[alike] = sides[-1]
             if feature.categories is not None:
@@ -129,6 +132,7 @@ class Rewriting:
         numbers = values
         if values.dtype == object:
             numbers = np.array([v if isinstance(v, int | float) else np.inf for v in values], float)
+            numbers[pd.isna(values)] = np.nan
         low, high = inner.sentinel or (np.inf, np.inf)
         is_missing = np.isnan(numbers) | ((low < numbers) & (numbers <= high))
         if inner.categories is not None:

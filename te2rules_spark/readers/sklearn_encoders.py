@@ -17,7 +17,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.readers.cells import PASS_THE_LAST_STEP
 from te2rules_spark.readers.encoders import plain_labels
 from te2rules_spark.readers.questions import Lookup, Questions
-from te2rules_spark.readers.sklearn_steps import dtype_name
+from te2rules_spark.readers.sklearn_steps import NotByNumbersError, dtype_name
 from te2rules_spark.readers.slots import Floats, Probe, Slot
 
 
@@ -97,7 +97,7 @@ class _Column:
                 and self._slot.key in probe.refused
                 and found.min() >= len(self._present)
             ):
-                raise InputError(
+                raise NotByNumbersError(
                     f"The pipeline makes categories of the column {self._slot.key!r} by a step "
                     f"that no trial number could follow. {PASS_THE_LAST_STEP}"
                 )

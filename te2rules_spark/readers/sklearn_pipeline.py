@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from te2rules_spark.readers.bounds import values_read_as
 from te2rules_spark.readers.ensemble import Feature
-from te2rules_spark.readers.questions import Questions
+from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.sklearn_encoders import encoded
-from te2rules_spark.readers.sklearn_steps import Step, cannot_see_through, dtype_name
+from te2rules_spark.readers.sklearn_steps import Step, cannot_see_through, dtype_name, is_one_to_one
 from te2rules_spark.readers.slots import Slot
 
 
@@ -55,6 +56,8 @@ class Tracer:
     """Follows slots through fitted steps."""
 
     questions: Questions
+    lists_categories: bool = False
+    """A user's own step is tried on the table's categories, and not on numbers."""
     unselected: list[Slot] = field(default_factory=list)
     """What selectors dropped. The steps before them still take those columns."""
 
@@ -92,6 +95,8 @@ class Tracer:
             # Taken whole, it raises on a value whose power overflows, and does not say which.
             power = copy.copy(step).set_params(standardize=False)
             return self._through_one(step._scaler, self._through_one(power, slots, names), None)
+        if self.lists_categories and not is_one_to_one(step):
+            slots = [self.questions.ask(partial(_listed, slot)) for slot in slots]
         return Step(step, self._typed(slots), names).outputs()
 
     def _side_by_side(self, step: Any, slots: list[Slot]) -> list[Slot]:
@@ -139,6 +144,24 @@ class Tracer:
             slot if slot.dtype else replace(slot, dtype=self.questions.dtype_of(slot.key))
             for slot in slots
         ]
+
+
+def _listed(slot: Slot, lookup: Lookup | None) -> Slot:
+    """A column of categories, as a slot that holds each of the table's own values."""
+    column = lookup(slot.key) if lookup and slot.is_passed_on else None
+    if column is None or not column.is_category:
+        return slot
+    is_integer = pa.types.is_integer(column.type)
+    known = [int(name) if is_integer else name for name in column.distinct()]
+    is_none = "none" in column.null_kinds()
+    missing = None if is_none and not slot.takes_none else math.nan
+    missing = missing if slot.fill is None or missing is None else slot.fill
+    raw = Feature(
+        slot.raw.name, tuple(known), accepts_unseen=False, form="none" if is_none else "plain"
+    )
+    return Slot(
+        raw, np.array([*known, *(known[:1] or ["?"]), missing], object), position=slot.position
+    )
 
 
 def _as_position(slot: Slot) -> Any:

@@ -21,7 +21,7 @@ _SIZES = (0.01, 0.375, 0.75, 2, 3, 5, 12, 25, 45, 70, 150, 700, 3e3, 4e4, 2e5, 1
 _TRIALS = np.array([1, 0, -1, np.nan, *_SIZES, -0.5, -7, -99, -999, -9999, -1e30])
 # The kinds of value that a step may refuse, each with an example.
 _REFUSABLE = (
-    (np.nan, np.isnan),
+    (np.nan, pd.isna),
     (np.inf, np.isinf),
     (0.0, lambda values: values == 0),
     (-1.0, lambda values: values < 0),
@@ -29,10 +29,14 @@ _REFUSABLE = (
 _MOST_TRIED_COLUMNS = 500
 
 
-def cannot_see_through(step: Any, reason: str) -> InputError:
+class NotByNumbersError(InputError):
+    """Trial numbers told nothing about a step. The table's own categories still may."""
+
+
+def cannot_see_through(step: Any, reason: str, kind: type[InputError] = InputError) -> InputError:
     function = getattr(getattr(step, "func", None), "__name__", None)
     name = type(step).__name__ + (f" ({function})" if function else "")
-    return InputError(
+    return kind(
         f"Rules cannot see through this pipeline's {name}, which {reason}. {PASS_THE_LAST_STEP}"
     )
 
@@ -44,36 +48,43 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
     )
 
 
+def is_one_to_one(step: Any) -> bool:
+    """Whether scikit-learn vouches that each column comes out by itself, in its own place."""
+    from sklearn.base import OneToOneFeatureMixin
+    from sklearn.preprocessing import KBinsDiscretizer, Normalizer
+
+    is_own = type(step).__module__.startswith("sklearn.") and not isinstance(step, Normalizer)
+    return is_own and isinstance(step, OneToOneFeatureMixin | KBinsDiscretizer)
+
+
 class Step:
     def __init__(self, step: Any, inputs: Sequence[Slot], names: Any = None) -> None:
-        from sklearn.base import OneToOneFeatureMixin
-        from sklearn.preprocessing import KBinsDiscretizer, Normalizer
-
         self._step, self._inputs = step, inputs
         self._names = getattr(step, "feature_names_in_", names)
         self._is_sparse = False
-        is_known = isinstance(step, OneToOneFeatureMixin | KBinsDiscretizer)
-        is_own = type(step).__module__.startswith("sklearn.")
-        self._is_one_to_one = is_known and is_own and not isinstance(step, Normalizer)
-        self._transformed([np.ones(2)] * len(inputs))
+        self._is_one_to_one = is_one_to_one(step)
+        self._trials = [
+            _TRIALS if not _holds_labels(slot) else slot.own_values() for slot in inputs
+        ]
+        self._transformed(self._usual(2))
         self._refusals = [(test, self._refusing(example)) for example, test in _REFUSABLE]
 
     def outputs(self) -> list[Slot]:
         inputs = self._inputs
-        trials = [_TRIALS] * len(inputs)
+        trials = [np.resize(values, len(_TRIALS)) for values in self._trials]
         tried, refused = self._run(trials)
         sources = range(len(inputs)) if self._is_one_to_one else self._sources(len(tried))
         own = [np.ones(1) if slot.codes is None else slot.own_values() for slot in inputs]
-        distinct = [np.unique(values, return_inverse=True) for values in own]
-        size = max(len(values) for values, _ in distinct)
-        coded, _ = self._run([np.resize(values, size) for values, _ in distinct])
+        coded, left_out = self._run([np.resize(values, max(map(len, own))) for values in own])
         typed, _ = self._run(trials, as_integers=True)
         made = []
         for output, source in enumerate(sources):
             slot, values = inputs[source], tried[output]
             if_missing = values[np.isnan(_TRIALS)].tolist()[0]
             if slot.codes is not None:
-                slot = slot.holding(coded[output][distinct[source][1]].astype(np.float64))
+                slot = slot.holding(_as_codes(coded[output][: len(own[source])]))
+                if slot.hot is None and not slot.curve and left_out[source][len(own[source]) - 1]:
+                    slot = replace(slot, raw=replace(slot.raw, accepts_missing=False))
             elif slot.is_passed_on and not refused[source].any() and self._keeps(values, source):
                 # It may hold text, which only an encoder further on can tell.
                 slot = replace(slot, takes_none=slot.takes_none or self._takes_none(source, output))
@@ -85,12 +96,16 @@ class Step:
             )
         return made
 
+    def _usual(self, rows: int) -> Columns:
+        """For each input, a value that the step takes."""
+        return [np.repeat(values[:1], rows) for values in self._trials]
+
     def _keeps(self, values: NDArray[Any], source: int) -> bool:
         given = self._as_typed(_TRIALS, source)
         return not self._is_one_to_one and bool(((values == given) | np.isnan(given)).all())
 
     def _takes_none(self, source: int, output: int) -> bool:
-        inputs: Columns = [np.ones(2)] * len(self._inputs)
+        inputs = self._usual(2)
         inputs[source] = np.array([None, "a"], object)
         try:
             return self._transformed(inputs)[output][0] is not None
@@ -101,8 +116,8 @@ class Step:
         def curve(probe: Probe) -> NDArray[Any]:
             if self not in probe.outputs:
                 inputs = [
-                    slot.at(probe) if slot.codes is None else np.ones(probe.rows)
-                    for slot in self._inputs
+                    slot.at(probe) if slot.codes is None else usual
+                    for slot, usual in zip(self._inputs, self._usual(probe.rows), strict=True)
                 ]
                 outputs, refused = self._run(inputs, as_integers=True)
                 probe.outputs[self] = inputs, outputs
@@ -118,18 +133,19 @@ class Step:
 
     def _sources(self, n_outputs: int) -> list[int]:
         """The one input that each output follows, found by changing one input at a time."""
-        count, size = len(self._inputs), 3 * len(_TRIALS)
+        count, size = len(self._inputs), 3 * max(len(_TRIALS), *map(len, self._trials))
         if count > _MOST_TRIED_COLUMNS:
             raise cannot_see_through(self._step, f"takes over {_MOST_TRIED_COLUMNS} columns")
         random = np.random.default_rng(0)
-        before = [random.permutation(np.tile(_TRIALS, 3)) for _ in range(count)]
+        trials = [np.resize(values, size) for values in self._trials]
+        before = list(map(random.permutation, trials))
         usual, _ = self._run(before)
         few, _ = self._run([values[: size // 4] for values in before])
         if any(_differ(a[: size // 4], b) for a, b in zip(usual, few, strict=False)):
             raise cannot_see_through(self._step, "makes a row's values depend on other rows")
         sources: list[list[int]] = [[] for _ in range(n_outputs)]
         for source in range(count):
-            after, _ = self._run([*before[:source], np.tile(_TRIALS, 3), *before[source + 1 :]])
+            after, _ = self._run([*before[:source], trials[source], *before[source + 1 :]])
             if not len(after) == len(few) == n_outputs:
                 raise cannot_see_through(self._step, "makes other columns for other rows")
             for output in range(n_outputs):
@@ -137,15 +153,21 @@ class Step:
         if any(len(found) > 1 for found in sources):
             raise cannot_see_through(self._step, "mixes columns")
         if not all(sources):
-            raise cannot_see_through(self._step, "maps values that it does not list")
+            raise cannot_see_through(
+                self._step, "maps values that it does not list", NotByNumbersError
+            )
         return [found[0] for found in sources]
 
     def _refusing(self, example: float) -> list[bool]:
         """Per input, whether the step raises on this value."""
 
         def fails(sources: Any) -> bool:
+            inputs = self._usual(2)
+            for source in sources:
+                if inputs[source].dtype != object or np.isnan(example):
+                    inputs[source][1] = example
             try:
-                self._transformed([np.array([1.0, example if i in sources else 1]) for i in every])
+                self._transformed(inputs)
             except InputError:
                 return True
             return False
@@ -169,6 +191,9 @@ class Step:
                     if is_refusing[source]:
                         rows |= test(values)
                 inputs[source] = np.where(rows, np.ones_like(values), values)
+            elif self._refusals[0][1][source]:
+                rows = pd.isna(values)
+                inputs[source] = np.where(rows, self._trials[source][:1], values)
             refused.append(rows)
         return self._transformed(inputs), refused
 
@@ -202,11 +227,20 @@ class Step:
                 made = made.toarray() if self._is_sparse else np.asarray(made)
                 columns = list(made.reshape(len(made), -1).T)
         except Exception as error:  # A user's function can raise anything.
-            reason = f"fails on trial numbers ({type(error).__name__}: {str(error)[:200]})"
-            raise cannot_see_through(self._step, reason) from error
+            reason = f"fails on trial values ({type(error).__name__}: {str(error)[:200]})"
+            raise cannot_see_through(self._step, reason, NotByNumbersError) from error
         if any(len(column) != len(inputs[0]) for column in columns):
             raise cannot_see_through(self._step, "adds or drops rows")
         return columns
+
+
+def _holds_labels(slot: Slot) -> bool:
+    return slot.codes is not None and slot.own_values().dtype == object
+
+
+def _as_codes(values: NDArray[Any]) -> NDArray[Any]:
+    is_text = values.dtype.kind in "OU" and any(isinstance(value, str) for value in values)
+    return values.astype(object) if is_text else pd.to_numeric(values).astype(np.float64)
 
 
 def _as_integers(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

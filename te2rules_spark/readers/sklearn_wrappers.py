@@ -16,6 +16,7 @@ from te2rules_spark.readers.encoders import onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.sklearn_pipeline import Tracer, changing_steps, input_slots
+from te2rules_spark.readers.sklearn_steps import NotByNumbersError
 from te2rules_spark.readers.slots import Slot
 
 Slots = list[Slot] | None
@@ -35,8 +36,24 @@ class Unwrapper:
         self._read_plain, self._questions = read_plain, questions
         self._tracer = Tracer(questions)
         self._inputs: list[Slot] = []
+        self._skips_steps = False
 
     def read(self, model: Any) -> Ensemble:
+        try:
+            return self._traced(model)
+        except NotByNumbersError:
+            if not all(slot.raw.name for slot in self._inputs):
+                raise
+        if self._questions.ask(lambda lookup: lookup is not None):
+            self._tracer = Tracer(self._questions, lists_categories=True)
+            return self._traced(model)
+        # Until there is a table, the trees give the model its id, and the first step its columns.
+        self._skips_steps, inputs = True, [slot.raw for slot in self._inputs]
+        ensemble = self._fed(model, None).ensemble
+        own = (replace(f, name=inputs[0].name, sentinel=None) for f in ensemble.features)
+        return replace(ensemble, features=(*own, *inputs), former=None)
+
+    def _traced(self, model: Any) -> Ensemble:
         ensemble, slots = self._fed(model, None)
         if slots is None:
             return ensemble
@@ -85,6 +102,8 @@ class Unwrapper:
         *steps, final = (step for _, step in model.steps)
         if type(final).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
             require_fitted(final)
+        if self._skips_steps:
+            return self._fed(final, None)
         steps, names = changing_steps(steps), None
         if steps and not slots:
             # A user's own step seldom says which columns it takes, and usually keeps their names.

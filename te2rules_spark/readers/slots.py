@@ -40,7 +40,7 @@ Curve = Callable[[Probe], NDArray[Any]]
 class Slot:
     raw: Feature
     codes: Floats | None = None
-    """The number for each category, for an unseen one, then for a missing value."""
+    """The number or label for each category, for an unseen one, then for a missing value."""
     hot: int | None = None
     """For a one-hot slot: it holds `levels[1]` where the code is this, and else `levels[0]`."""
     levels: tuple[float, float] = (0.0, 1.0)

@@ -21,11 +21,11 @@ def by_name(ensemble):
     return {feature.name: feature for feature in ensemble.features}
 
 
-def check(make, columns):
+def check(make, columns, edge_rows=200):
     case = zoo.sklearn_style(make, columns, "flags", SIZE)
-    ensemble = read_model(case.model)
-    assert_agrees(ensemble, case, walker.with_edge_rows(ensemble, case.table, most=200))
-    return ensemble
+    ensemble = zoo.read(case)
+    assert_agrees(ensemble, case, walker.with_edge_rows(ensemble, case.table, most=edge_rows))
+    return read_model(case.model)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from te2rules_spark import RuleList, RuleMiner
+from te2rules_spark.readers.encoders import plain_labels
 from te2rules_spark.readers.load import read_model
 from tests.readers import spark_zoo, walker, zoo
 
@@ -49,6 +50,9 @@ def test_a_model_is_explained_exactly(spark, kind, tmp_path):
     case = zoo.build(kind)
     table = walker.with_edge_rows(zoo.read(case), case.table, most=300)
     found = mine_save_load_explain(case, table, with_ids(table), tmp_path)
+    if kind == "one-hot intervals":  # Outside pandas, an interval is its text.
+        names = plain_labels(table.plan.cat.categories, "categories")
+        table = table.assign(plan=table.plan.cat.rename_categories(names))
     with_ids(table).to_parquet(tmp_path / "table")
     assert_sql_selects_the_counted_rows(spark.read.parquet(str(tmp_path / "table")), *found)
 

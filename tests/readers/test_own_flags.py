@@ -48,7 +48,7 @@ def test_an_ordered_category_of_plain_integers_is_never_guessed(tmp_path):
         flagged_rows(model, plain)
     model.booster_.save_model(tmp_path / "model.txt")
     rules = RuleMiner(categories={"grade": [1, 2, 3, 4]}).fit(tmp_path / "model.txt", plain)
-    assert rules.fidelity.flagged == len(own_flags(model, table))
+    assert flagged_rows(tmp_path / "model.txt", plain, rules) == own_flags(model, table)
     assert rules.to_pandas().text.tolist() == ["grade = 3"]
 
 
@@ -158,3 +158,9 @@ def test_a_queue_a_drifted_table_and_a_tiny_one_are_not_refused(nameless):
         *(table.sample(rows, random_state=rows) for rows in (1, 2, 5, 20, 21, 30)),
     ]
     assert all(check(nameless, rows).is_fed_in_order for rows in tables)
+
+
+def test_a_nameless_model_on_columns_in_another_order_is_refused_by_a_run(nameless, tmp_path):
+    nameless.save_model(tmp_path / "model.json")
+    with pytest.raises(InputError, match="do not fit it"):
+        RuleMiner().fit(tmp_path / "model.json", loans(300).iloc[:, ::-1])

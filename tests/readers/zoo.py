@@ -251,6 +251,14 @@ def in_bands(table):
     return table.assign(visits=pd.cut(table.visits, [-1, 1, 3, 6], labels=["few", "some", "many"]))
 
 
+def by_country(table):
+    return table.assign(country=table.country.map({"DE": 3, "FR": 1, "O'Hare \\": 2}))
+
+
+def in_lower_case(table):
+    return table.assign(country=table.country.str.lower().str[:1])
+
+
 def squared_error(labels, scores):
     return scores - labels, np.ones_like(scores)
 
@@ -352,6 +360,17 @@ _KINDS = {
     "one-hot bins": (after(preprocessing.KBinsDiscretizer(4), final=xgb()), complete, "flags"),
     "own function": (after(FunctionTransformer(own_features), final=xgb()), numbers, "flags"),
     "own bands": (after(FunctionTransformer(in_bands), BANDS, final=xgb()), numbers, "flags"),
+    "own mapping": (after(FunctionTransformer(by_country), final=xgb()), everything, "flags"),
+    "own spelling": (
+        after(FunctionTransformer(in_lower_case), final=piped(ONE_HOT, lgbm())),
+        everything,
+        "flags",
+    ),
+    "marked categories": (
+        piped(make_pipeline(clone(MARK).set_params(strategy="most_frequent"), ONE_HOT), xgb()),
+        everything,
+        "flags",
+    ),
     "marked and selected": (after(MARK, SelectKBest(k=5), final=sk(BOOSTING)), numbers, "flags"),
     "target encoded": (piped(make_pipeline(TARGET, StandardScaler()), xgb()), everything, "grades"),
     "one-hot none": (piped(FILLED_ONE_HOT, xgb()), with_none, "flags"),
