@@ -55,7 +55,7 @@ def profile_of_table(table: Snapshot, but: Container[str] = ()) -> dict[str, Usu
     for name, (*_, number) in model_axes(grid, but).items():
         axis, values = grid.axes[number], values_of(grid.axes[number].column, arrays)
         bins = bins_on(axis, values)
-        values, bins = values.filter(bins != MISSING_BIN), bins[bins != MISSING_BIN]
+        values, bins = values.filter(pa.array(bins != MISSING_BIN)), bins[bins != MISSING_BIN]
         rows = table.census.rows_by_bin[grid.offsets[number] : grid.offsets[number + 1]]
         if len(bins) and rows[1:].any():
             describe = _usual_numbers if axis.categories is None else _usual_categories
