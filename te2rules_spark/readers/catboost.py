@@ -6,6 +6,7 @@ import json
 import math
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from te2rules_spark.readers.catboost_categories import Splits
 from te2rules_spark.readers.catboost_trees import Oblivious, nested_shape, nodes_of, tree_of
 from te2rules_spark.readers.combinations import MOST_NODES, too_large
 from te2rules_spark.readers.decision import Output
-from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Levels, Tree
 from te2rules_spark.readers.links import Link
 from te2rules_spark.readers.questions import Lookup, Questions
 from te2rules_spark.readers.rounds import Rounds, rounds_in_use
@@ -123,7 +124,10 @@ def _oblivious_trees(saved: Sequence[Json], splits: Splits, scale: float) -> Ite
             np.array(tree["leaf_values"], float), (2 ** len(tree["splits"] or ()), -1)
         )
         weights = np.array(tree.get("leaf_weights") or np.zeros(len(values)), float)
-        yield tree_of(plan.shape(), values * scale, weights)
+        written = tree_of(plan.shape(), values * scale, weights)
+        credited = list(map(splits.credited, tree["splits"])) if plan.combines else []
+        levels = Levels(plan.tests, credited, values * scale, weights, written)
+        yield replace(written, levels=levels if plan.combines else None)
 
 
 def _nested_trees(saved: Sequence[Json], splits: Splits, scale: float) -> Iterator[Tree]:

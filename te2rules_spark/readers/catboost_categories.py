@@ -12,9 +12,9 @@ import math
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,8 @@ _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 _EMPTY = 2**64 - 1
 _UNSEEN = 2**40  # No 32-bit hash is this.
 _ABOVE = np.array([False, True])
-_MOST_CELLS = 1 << 22
+# Together these bound the memory, at four bytes a cell.
+_MOST_CELLS, _KEPT_COMBINATIONS = 1 << 22, 48
 
 
 def hashes_of(names: Sequence[str]) -> list[int]:
@@ -49,11 +50,6 @@ def hashes_of(names: Sequence[str]) -> list[int]:
     return np.array([found[name] for name in names], np.uint32).view(np.int32).tolist()
 
 
-class _Statistic(NamedTuple):
-    dimensions: tuple[Dimension, ...]
-    values: NDArray[np.float32]
-
-
 class Splits:
     def __init__(self, document: Json, names: Sequence[Sequence[str]] | None) -> None:
         """`names` holds the values of each categorical column. It is None without a table."""
@@ -68,9 +64,9 @@ class Splits:
         first = sum(len(f["borders"] or ()) for f in self._info.get("float_features", ()))
         first += sum(len(f.get("values", ())) for f in coded)
         ctrs = self._info.get("ctrs", ())
-        owners = [number for number, ctr in enumerate(ctrs) for _ in ctr["borders"]]
+        owners = [ctr for ctr in ctrs for _ in ctr["borders"]]
         self._owner = dict(enumerate(owners, start=first))
-        self._statistic, self._rows = cache(self._find_statistic), cache(self._find_rows)
+        self._rows = lru_cache(_KEPT_COMBINATIONS)(self._find_rows)
         self._number = cache(self._find_number)
 
     def test(self, split: Json) -> Test:
@@ -82,8 +78,17 @@ class Splits:
         if split["split_type"] == "OneHotFeature":
             index = split["cat_feature_index"]
             return Test((Dimension(self._columns[index]),), self._hashes[index] == split["value"])
-        dimensions, values = self._statistic(self._owner[split["split_index"]])
-        return Test(dimensions, values > np.float32(split["border"]))
+        ctr = self._owner[split["split_index"]]
+        dimensions, counts, rows = self._rows(ctr["identifier"], json.dumps(ctr["elements"]))
+        return Test(dimensions, (self._statistic(ctr, counts) > np.float32(split["border"]))[rows])
+
+    def credited(self, split: Json) -> frozenset[int]:
+        """The columns that CatBoost credits: of a combination, those that enter it whole."""
+        if split["split_type"] != "OnlineCtr":
+            return frozenset(dimension.feature for dimension in self.test(split).dimensions)
+        elements = self._owner[split["split_index"]]["elements"]
+        whole = (e for e in elements if e["combination_element"] == "cat_feature_value")
+        return frozenset(self._columns[element["cat_feature_index"]] for element in whole)
 
     def _find_number(self, index: int, border: float) -> Dimension:
         feature = self._info["float_features"][index]
@@ -91,10 +96,7 @@ class Splits:
         is_low = feature["nan_value_treatment"] != "AsTrue"
         return Dimension(feature["flat_feature_index"], bound, is_low)
 
-    def _find_statistic(self, number: int) -> _Statistic:
-        ctr = self._info["ctrs"][number]
-        elements = json.dumps(ctr["elements"])
-        dimensions, counts, rows = self._rows(ctr["identifier"], elements)
+    def _statistic(self, ctr: Json, counts: NDArray[np.float64]) -> NDArray[Any]:
         total, kind, border = counts.sum(axis=1), ctr["ctr_type"], ctr["target_border_idx"]
         if kind in ("Counter", "FeatureFreq"):
             good = counts[:, 0]
@@ -107,11 +109,11 @@ class Splits:
         above, below, shift, scale = (np.float32(ctr[key]) for key in keys)
         with np.errstate(all="ignore"):
             share = (good.astype(np.float32) + above) / (total.astype(np.float32) + below)
-        return _Statistic(dimensions, ((share + shift) * scale)[rows])
+        return (share + shift) * scale
 
     def _find_rows(
         self, identifier: str, elements: str
-    ) -> tuple[tuple[Dimension, ...], NDArray[np.float64], NDArray[np.intp]]:
+    ) -> tuple[tuple[Dimension, ...], NDArray[np.float64], NDArray[np.int32]]:
         """A combination's counts, and each cell's row among them. The last row is for unseen."""
         parts = [self._element(element) for element in json.loads(elements)]
         dimensions = tuple(sorted({dimension for dimension, _ in parts}))
@@ -129,7 +131,7 @@ class Splits:
         keys = np.append(keys[order], np.uint64(_EMPTY))
         counts = np.vstack([entries[order, 1:].astype(float), np.zeros(entries.shape[1] - 1)])
         rows = np.searchsorted(keys, hashes)
-        return dimensions, counts, np.where(keys[rows] == hashes, rows, -1)
+        return dimensions, counts, np.where(keys[rows] == hashes, rows, -1).astype(np.int32)
 
     def _element(self, element: Json) -> tuple[Dimension, NDArray[Any]]:
         """One part of a combination, and what each of its cells adds to the hash."""

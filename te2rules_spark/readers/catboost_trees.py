@@ -15,6 +15,8 @@ from te2rules_spark.readers.trees import summed_up
 Json = dict[str, Any]
 Ints = NDArray[np.intp]
 
+_CELLS_PER_NODE = 200
+
 
 class Split(NamedTuple):
     dimension: Dimension
@@ -36,16 +38,21 @@ class Oblivious:
     """Split j sets bit j of the leaf's number. The last split leads, as in CatBoost's own SHAP."""
 
     def __init__(self, tests: Sequence[Test]) -> None:
+        self.tests, self.combines = tests, any(len(test.dimensions) > 1 for test in tests)
         levels = list(enumerate(tests))[::-1]
-        self._single = [(bit, test) for bit, test in levels if len(test.dimensions) == 1]
-        # Combinations come last, in one subtree that every branch above repeats.
-        combined = [(bit, test) for bit, test in levels if len(test.dimensions) > 1]
+        # Combinations come last, in one subtree that every branch above repeats. A test on one
+        # of their columns joins them, where it adds few nodes and would otherwise double them.
+        joint = {each for test in tests if len(test.dimensions) > 1 for each in test.dimensions}
+        self._single = [(bit, test) for bit, test in levels if test.dimensions[0] not in joint]
+        combined = [(bit, test) for bit, test in levels if test.dimensions[0] in joint]
         self._bits = [bit for bit, _ in combined]
         self._subtree = subtree([test for _, test in combined])
 
     @property
     def extra_nodes(self) -> int:
-        return 2 ** (len(self._single) + 1) * (leaves_of(self._subtree) - 1)
+        """Those beyond a plain tree's, with the tests' tables counted by the memory they take."""
+        tables = sum(test.passes.size for test in self.tests) // _CELLS_PER_NODE
+        return 2 ** (len(self._single) + 1) * (leaves_of(self._subtree) - 1) + tables
 
     def shape(self) -> Shape:
         splits = [Split(test.dimensions[0], ~test.passes) for _, test in self._single]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +20,7 @@ from te2rules_spark.rules.book import ModelId
 from te2rules_spark.rules.rule import Category
 
 if TYPE_CHECKING:
+    from te2rules_spark.readers.combinations import Test
     from te2rules_spark.readers.predictor import Predictor
 
 BY_ITS_FLAGS = (
@@ -62,6 +63,19 @@ class Feature:
 
 
 @dataclass(frozen=True, eq=False)
+class Levels:
+    """Test j sets bit j of the leaf's number. CatBoost's own contributions go by this form."""
+
+    tests: Sequence[Test]
+    credited: Sequence[frozenset[int]]
+    """Per test, the features that share its contribution."""
+    values: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    written_as: Tree
+    """A step that rewrites this tree's columns or values puts the levels out of date."""
+
+
+@dataclass(frozen=True, eq=False)
 class Tree:
     """Parallel arrays with an entry per node. Node 0 is the root, and reaches every node."""
 
@@ -82,6 +96,8 @@ class Tree:
     """Per split on a categorical feature: whether each code goes left, then an unseen one."""
     input: NDArray[np.int32] | None = None
     """Which of the library's own inputs, such as a one-hot slot, a split tests. None: `feature`."""
+    levels: Levels | None = None
+    """A CatBoost tree as it was saved, if it tests combinations of columns."""
 
     @property
     def own_input(self) -> NDArray[np.int32]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def fingerprint(ensemble: Ensemble) -> str:
-    digest = _digest_of_trees(ensemble, by_code=False)
+    digest = _digest_of_trees(ensemble, is_former=False)
     digest.update(repr([tree.first_output for tree in ensemble.trees]).encode())
     digest.update(repr(ensemble.output.meaning()).encode())
     return digest.hexdigest()[:16]
@@ -22,10 +22,10 @@ def fingerprint(ensemble: Ensemble) -> str:
 
 def fingerprint_of_trees(ensemble: Ensemble) -> str:
     """What version 0.1 saved with a list. It leaves out how margins become flags."""
-    return _digest_of_trees(ensemble, by_code=True).hexdigest()[:16]
+    return _digest_of_trees(ensemble, is_former=True).hexdigest()[:16]
 
 
-def _digest_of_trees(ensemble: Ensemble, by_code: bool) -> Any:
+def _digest_of_trees(ensemble: Ensemble, is_former: bool) -> Any:
     digest = hashlib.sha256(ensemble.base.astype(np.float64).tobytes())
     for tree in ensemble.trees:
         is_split = tree.left >= 0
@@ -33,12 +33,14 @@ def _digest_of_trees(ensemble: Ensemble, by_code: bool) -> Any:
         is_numeric[list(tree.categories_left)] = False
         digest.update(tree.left.tobytes())
         digest.update(tree.feature[is_split].tobytes())
-        digest.update(tree.bound[is_numeric].tobytes())
+        # The last bit of a bound behind a logarithm can differ between processors.
+        bounds = tree.bound[is_numeric]
+        digest.update((bounds if is_former else bounds.clip(-1e38, 1e38).astype("f4")).tobytes())
         digest.update(tree.missing_left[is_split].tobytes())
         digest.update(tree.value[~is_split].tobytes())
         for node, goes_left in sorted(tree.categories_left.items()):
             feature = ensemble.features[tree.feature[node]]
-            for part in _by_code(goes_left, feature) if by_code else [goes_left]:
+            for part in _by_code(goes_left, feature) if is_former else [goes_left]:
                 digest.update(part.tobytes())
     return digest
 

@@ -61,21 +61,13 @@ def rounds_option(model: Any, rounds: Rounds) -> dict[str, Any]:
 def read_text(
     text: str, rounds: Rounds, questions: Questions, classes: tuple[Category, ...] | None = None
 ) -> Ensemble:
-    body, _, tail = text.replace("\r\n", "\n").partition("\nend of trees")
-    # The category names come last, so a file cut after its trees would be read without them.
-    parameters, end, names = tail.partition("\nend of parameters")
-    if not end and "\nparameters:" not in tail and "\npandas_categorical:" in tail:
-        names = tail  # A model that was loaded and saved again may lack its parameters.
-    elif not end and (
-        "\nparameters:" in tail or not tail.endswith("\n") or "\nfeature" not in tail
-    ):
-        raise ValueError("it ends early")
+    body, parameters, names = _sections(text.replace("\r\n", "\n"))
     header, *saved_trees = map(_fields, body.split("\nTree="))
     if any(tree.get("is_linear") == "1" for tree in saved_trees):
         raise InputError(
             f"This LightGBM model has linear trees, whose leaves are not constants. {BY_ITS_FLAGS}"
         )
-    n_margins = int(header["num_tree_per_iteration"])
+    n_margins = int(header.get("num_tree_per_iteration", header["num_class"]))
     if not 0 < n_margins <= len(saved_trees) or int(header["num_class"]) != n_margins:
         raise ValueError("it has fewer trees than classes")
     saved_trees = saved_trees[: n_margins * rounds_in_use(rounds, len(saved_trees) // n_margins)]
@@ -90,6 +82,17 @@ def read_text(
         underscores_spaces=True,
     )
     return _with_category_names(ensemble, header, parameters, names.strip(), questions)
+
+
+def _sections(text: str) -> tuple[str, str, str]:
+    """The trees, the parameters and the category names. Old files lack the parameters."""
+    body, *tail = re.split(r"\n(?:end of trees|feature importances:)", text, maxsplit=1)
+    rest, _, names = "".join(tail).partition("\npandas_categorical:")
+    # The names come last, so a file cut after its trees would be read without them.
+    is_old = "\nfeature importances:" in text and "\nparameters:" not in rest
+    if not names and not rest.rstrip().endswith("\nend of parameters") and not is_old:
+        raise ValueError("it ends early")
+    return body, rest, names
 
 
 def _fields(block: str) -> Fields:
@@ -205,7 +208,7 @@ def _with_category_names(
     ensemble: Ensemble, header: Fields, parameters: str, saved: str, questions: Questions
 ) -> Ensemble:
     """LightGBM turns a pandas category column into codes, and an unseen name into NaN."""
-    name_lists = json.loads(saved.split("pandas_categorical:", 1)[-1]) if saved else None
+    name_lists = json.loads(saved) if saved else None
     if not name_lists:
         return ensemble
     listed = re.search(r"\[categorical_feature: ([\d,]+)\]", parameters)

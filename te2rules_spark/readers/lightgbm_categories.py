@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.ensemble import Feature
+from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Feature
 from te2rules_spark.readers.questions import Lookup, TableColumn
 
 # A column that the table holds as a category outweighs any number of columns that merely fit.
@@ -40,7 +40,9 @@ class CategoryLists:
         """The feature of each list. Without a table it is the likeliest, which scores no row."""
         likeliest = self._best(self._likelihood)
         if likeliest is None:
-            raise ValueError("its pandas categories fit none of its features")
+            raise InputError(
+                f"This LightGBM model's pandas categories fit none of its features. {BY_ITS_FLAGS}"
+            )
         if lookup is None:
             return likeliest.columns
         held = [lookup(position) for position in range(len(self.infos))]

@@ -66,7 +66,7 @@ def _synapse(model: Stage, rounds: Rounds) -> Ensemble:
         # The text lies whole inside a serialised Java object, which is never run.
         data = model.files("complexParams/lightGBMBooster")[0]
         text = data[data.index(b"tree\nversion=") :].decode(errors="replace")
-        text = "".join(text.partition("\nend of parameters")[:2])
+        text = "".join(text.partition("\nend of parameters\n")[:2])
     # The stage may name more rounds than early stopping left.
     total = text.count("\nTree=") // int(text.split("num_tree_per_iteration=")[1].split()[0])
     rounds = min(rounds, total) if isinstance(rounds, int) else rounds

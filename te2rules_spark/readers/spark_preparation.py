@@ -50,5 +50,14 @@ class _Preparation:
         for stage in self._stages:
             # A table that was scored already holds these columns, and Spark would refuse it.
             made = set(columns_of(stage, "output")) - set(columns_of(stage, "input"))
-            frame = stage.transformer().transform(frame.drop(*made))
+            transformer = stage.transformer()
+            try:
+                frame = transformer.transform(frame.drop(*made))
+                frame.schema  # noqa: B018 (Spark Connect checks a plan only when asked about it)
+            except Exception as error:  # A user's stage can raise anything.
+                cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+                raise InputError(
+                    f"The pipeline's {stage.kind} cannot take this table: {cause}. Give the table "
+                    "the columns and types that the pipeline was trained on."
+                ) from error
         return frame

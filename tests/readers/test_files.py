@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -234,3 +235,12 @@ def test_a_legacy_file_is_read_where_the_installed_xgboost_loads_it(tmp_path):
     booster = zoo.build("xgboost").model.get_booster()
     (tmp_path / "model.xgb").write_bytes(booster.save_raw("deprecated"))
     assert read_model(tmp_path / "model.xgb").id == read_model(booster).id
+
+
+@pytest.mark.parametrize("marker", ["end of trees\n", ""])
+def test_a_lightgbm_file_from_before_parameters_were_saved_is_read(marker, tmp_path):
+    model = zoo.build("lightgbm categories").model
+    text = re.sub(r"(?s)parameters:.*end of parameters\n", "", model.booster_.model_to_string())
+    text = text.replace("end of trees\n", marker).replace("feature_imp", "feature imp")
+    (tmp_path / "model.txt").write_text(text)
+    assert read_model(tmp_path / "model.txt").id == read_model(model).id

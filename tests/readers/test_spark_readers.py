@@ -66,6 +66,8 @@ def test_other_stages_run_first_and_are_named(spark):
     assert "SQLTransformer" in ensemble.notes[0]
     with pytest.raises(InputError, match="run only on Spark"):
         ensemble.prepare(pd.DataFrame())
+    with pytest.raises(InputError, match=r"SQLTransformer cannot take this table.*visits"):
+        ensemble.prepare(spark.sql("SELECT 'DE' AS country, 10 AS plan, array(1) AS visits"))
 
 
 def test_a_list_of_the_first_release_still_gets_its_scalers_output(spark):
