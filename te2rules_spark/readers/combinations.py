@@ -65,8 +65,8 @@ def subtree(tests: Sequence[Test]) -> Branch:
 
     def fork_for(tests: Sequence[Test]) -> Branch:
         sizes = {d: n for t in tests for d, n in zip(t.dimensions, t.passes.shape, strict=True)}
-        if not sizes:
-            return sum(bool(test.passes) << bit for bit, test in enumerate(reversed(tests)))
+        if len(sizes) < 2:
+            return _last_tests(tests, sizes)
         # The column with the most values comes last, where it takes a single test.
         uses = Counter(dimension for test in tests for dimension in test.dimensions)
         dimension = min(sizes, key=lambda d: (sizes[d] / uses[d], d))
@@ -75,14 +75,11 @@ def subtree(tests: Sequence[Test]) -> Branch:
             for t in tests
             if dimension in t.dimensions
         ]
-        alike: dict[bytes, list[int]] = {}
-        for cell, row in enumerate(np.hstack(rows)):
-            alike.setdefault(row.tobytes(), []).append(cell)
-        groups = [
-            (cells, branch_for([_given(test, dimension, cells[0]) for test in tests]))
-            for cells in alike.values()
-        ]
-        return _halved(dimension, sizes[dimension], groups)
+        packed = np.packbits(np.hstack(rows), axis=1).copy(order="C")
+        alike = packed.view(f"V{packed.shape[1]}").ravel()
+        _, firsts, group_of = np.unique(alike, return_index=True, return_inverse=True)
+        given = ([_given(test, dimension, cell) for test in tests] for cell in firsts.tolist())
+        return _halved(dimension, group_of, list(map(branch_for, given)))
 
     return branch_for(tests)
 
@@ -99,11 +96,28 @@ def _given(test: Test, dimension: Dimension, cell: int) -> Test:
     return Test(rest, np.asarray(test.passes.take(cell, test.dimensions.index(dimension))))
 
 
-def _halved(dimension: Dimension, size: int, groups: Sequence[tuple[list[int], Branch]]) -> Branch:
-    if len(groups) == 1:
-        return groups[0][1]
-    half = len(groups) // 2
-    left, right = (_halved(dimension, size, part) for part in (groups[:half], groups[half:]))
-    goes_left = np.zeros(size, bool)
-    goes_left[[cell for cells, _ in groups[:half] for cell in cells]] = True
+def _last_tests(tests: Sequence[Test], sizes: dict[Dimension, int]) -> Branch:
+    """With at most one column left, each of its values leads straight to a leaf."""
+    leaves: Any = 0
+    for test in tests:
+        leaves = 2 * leaves + test.passes
+    if not sizes:
+        return int(leaves)
+    is_reached = np.bincount(leaves) > 0
+    group_of = (np.cumsum(is_reached) - 1)[leaves]
+    return _halved(next(iter(sizes)), group_of, np.flatnonzero(is_reached).tolist())
+
+
+def _halved(
+    dimension: Dimension, group_of: NDArray[Any], branches: Sequence[Branch], first: int = 0
+) -> Branch:
+    """Cell c leads to the branch `group_of[c] - first`."""
+    if len(branches) == 1:
+        return branches[0]
+    half = len(branches) // 2
+    left = _halved(dimension, group_of, branches[:half], first)
+    right = _halved(dimension, group_of, branches[half:], first + half)
+    goes_left = group_of < first + half
+    if not goes_left[0]:  # A number's lower side has to be the left one.
+        goes_left, left, right = ~goes_left, right, left
     return Fork(dimension, goes_left, left, right, leaves_of(left) + leaves_of(right))

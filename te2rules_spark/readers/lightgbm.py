@@ -87,10 +87,10 @@ def read_text(
 def _sections(text: str) -> tuple[str, str, str]:
     """The trees, the parameters and the category names. Old files lack the parameters."""
     body, *tail = re.split(r"\n(?:end of trees|feature importances:)", text, maxsplit=1)
-    rest, _, names = "".join(tail).partition("\npandas_categorical:")
+    rest, marker, names = "".join(tail).partition("\npandas_categorical:")
     # The names come last, so a file cut after its trees would be read without them.
     is_old = "\nfeature importances:" in text and "\nparameters:" not in rest
-    if not names and not rest.rstrip().endswith("\nend of parameters") and not is_old:
+    if not (names if marker else is_old or rest.rstrip().endswith("\nend of parameters")):
         raise ValueError("it ends early")
     return body, rest, names
 
