@@ -86,7 +86,7 @@ def _ours(rules: RuleList, model: Any, kind: str) -> Callable[[pd.DataFrame], An
     def examine(rows: pd.DataFrame) -> Any:
         reading = open_inputs(model, rows, {}, None, book=rules.book).reading
         wanted = ("all", None) if kind == "drivers" else (0, rules.book.profile)
-        examiner = Examiner(reading, *wanted, RAW_NAMES)
+        examiner = Examiner(reading, None, *wanted, RAW_NAMES)
         arrays = {name: pa.array(rows[name]) for name in reading.grid.sources}
         columns = bin_columns(reading.grid, arrays, len(rows))
         accounts = Accounts(reading.grid, columns, arrays, len(rows))

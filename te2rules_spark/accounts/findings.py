@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from te2rules_spark.accounts.combined import Combined
 from te2rules_spark.accounts.counterfactuals import (
     MOST_CHANGES,
     NO_CHANGE,
@@ -82,7 +83,7 @@ class Examiner:
     """Asks the model about accounts. What is large is prepared where it is used, not shipped."""
 
     def __init__(
-        self, reading: Reading, drivers: int | Literal["all"], profile: Profile | None, names: Names
+        self, reading: Reading, combined: Combined | None, drivers: int | Literal["all"], profile: Profile | None, names: Names
     ) -> None:
         """Without a `profile`, no counterfactuals are sought."""
         self.grid, self.forest, self.decision = reading.grid, reading.forest, reading.decision
@@ -97,11 +98,19 @@ class Examiner:
         """Per axis, its column's place in `features`. -1 if only rules read it."""
         self.gives_all = drivers == "all"
         self.most_drivers = len(axes) if drivers == "all" else min(drivers, len(axes))
+        self._combined, self.mix = combined, self.decision.margin(len(self.forest.base)).weights
         self.moves = Moves(self.grid, profile or {}, names)
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms.of(self.forest, self.decision.margin(len(self.forest.base)).weights)
+        return Terms.of(self.forest, self.mix)
+
+    @cached_property
+    def _terms_apart(self) -> tuple[Terms, Terms]:
+        """Those of the plain trees, and of the trees that combine columns."""
+        assert self._combined
+        is_taken, forest, *_ = self._combined
+        return Terms.of(self.forest, self.mix, is_taken), Terms.of(forest, self.mix)
 
     @cached_property
     def _landscape(self) -> Landscape:
@@ -116,15 +125,21 @@ class Examiner:
         for start in range(0, accounts.rows, size):
             part, (own, changes) = accounts.part(start, size), found.part(start, size)
             if self.most_drivers:
-                own[:] = self.contributions(self.terms, part)
+                own[:] = self.by_feature(self._contributions(part))
             if self.moves.columns:
                 cells = np.ascontiguousarray(part.columns.T)
                 changes[:] = counterfactuals(self._landscape, cells, part.arrays, to_flag=to_flag)
         return found
 
-    def contributions(self, terms: Terms, accounts: Accounts) -> Floats:
-        """Shape (rows, features)."""
-        by_axis = contributions(terms, accounts.columns, accounts.rows)
+    def _contributions(self, accounts: Accounts) -> Floats:
+        if self._combined is None:
+            return contributions(self.terms, accounts.columns, accounts.rows)
+        plain, combining = self._terms_apart
+        by_axis = contributions(plain, accounts.columns, accounts.rows)
+        self._combined.add_to(by_axis, combining, accounts.columns)
+        return by_axis
+
+    def by_feature(self, by_axis: Floats) -> Floats:
         found = by_axis[:, self.axes]
         for axis in np.setdiff1d(np.flatnonzero(self.feature_of >= 0), self.axes).tolist():
             found[:, self.feature_of[axis]] += by_axis[:, axis]

@@ -8,6 +8,7 @@ import numpy as np
 
 from te2rules_spark.accounts.findings import Accounts, Examiner
 from te2rules_spark.kernels.binning import as_float64, values_of
+from te2rules_spark.kernels.contributions import contributions
 from te2rules_spark.kernels.curves import goes_left
 from te2rules_spark.kernels.terms import INPUT
 from te2rules_spark.rules.profile import Profile
@@ -55,4 +56,5 @@ def contributions_since(before: Accounts, account: Accounts, examiner: Examiner)
     numbers = np.where(nodes[:, LEFT] == nodes[:, RIGHT], terms.numbers, shares)
     # A column changes as a whole, whatever inputs are made from it.
     links[:, INPUT] = examiner.feature_of[nodes[:, AXIS]]
-    return examiner.contributions(terms._replace(numbers=numbers, links=links), account)[0]
+    by_axis = contributions(terms._replace(numbers=numbers, links=links), account.columns, 1)
+    return examiner.by_feature(by_axis)[0]

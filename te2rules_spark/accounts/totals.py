@@ -71,7 +71,7 @@ def _add(totals: Ints, found: Findings, examiner: Examiner) -> None:
 def _unit(examiner: Examiner) -> float:
     """Contributions are added up as whole numbers of this, so that their order does not matter."""
     forest = examiner.forest
-    weight = np.abs(examiner.decision.margin(len(forest.base)).weights).max()
+    weight = np.abs(examiner.mix).max()
     largest = np.maximum.reduceat(np.abs(forest.values).max(axis=1), forest.roots)
     return float(2.0 ** (np.frexp(weight * largest.sum(dtype=np.float64))[1] - 30))
 

@@ -7,6 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from te2rules_spark.accounts.combined import Combined
 from te2rules_spark.accounts.findings import Examiner
 from te2rules_spark.accounts.profiling import profile_of_model
 from te2rules_spark.accounts.scale import scale_of
@@ -83,7 +84,8 @@ class Inputs:
         whole = (
             {**profile_of_model(grid, but=profile), **profile} if settings.counterfactuals else None
         )
-        return Examiner(self.reading, settings.drivers, whole, Names.of(settings.model_dump()))
+        combined = Combined.of(self.ensemble, grid) if settings.drivers else None
+        return Examiner(self.reading, combined, settings.drivers, whole, Names.of(settings.model_dump()))
 
     def saved_settings(self) -> dict[str, Any]:
         """What later runs inherit."""

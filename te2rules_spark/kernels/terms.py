@@ -36,18 +36,19 @@ class Terms(NamedTuple):
     """The margin of a row of which nothing is known. A row's contributions add up to the rest."""
 
     @classmethod
-    def of(cls, forest: Forest, mix: Floats) -> Terms:
-        """For the margin `margins @ mix`."""
+    def of(cls, forest: Forest, mix: Floats, left_out: NDArray[np.bool_] | None = None) -> Terms:
+        """For the margin `margins @ mix`, without the trees that are `left_out`."""
         nodes, mix = forest.nodes, np.asarray(mix, np.float64)
         sizes = np.diff(forest.roots, append=len(nodes))
         values, counts = mixed_values(forest, mix)
+        counts = counts if left_out is None else counts & ~left_out
         shares = forest.weights[nodes[:, LEFT]] / forest.weights
         is_leaf = nodes[:, LEFT] == nodes[:, RIGHT]
         numbers = np.where(is_leaf, values, shares)
 
         links = np.full((len(nodes), 3), -1, np.int32)
         links[:, INPUT] = forest.inputs
-        depth = int(forest.depths.max())
+        depth = int(forest.depths[counts].max(initial=0))
         most = np.where(forest.depths > MOST_TESTS, 1, sizes // 2)[counts].sum()
         terms = np.zeros((most + 1, FIRST_TEST + 2 * MOST_TESTS), np.int64)
         trees = np.column_stack([forest.roots, forest.depths])[counts]

@@ -23,7 +23,7 @@ def turned(model, table, rows, *, features=None, to_flag=False, from_model=False
     reading = inputs.reading
     population = inputs.read([(inputs.frame.select(reading.selected), reading)])
     profile = profile_of_model(reading.grid) if from_model else profile_of_table(population)
-    examiner = Examiner(reading, 0, profile, Names(features or {}))
+    examiner = Examiner(reading, None, 0, profile, Names(features or {}))
     frame, names = as_frame(rows), reading.grid.sources
     held = frame.engine.collect(frame.select(names)).columns
     arrays = {name: column.combine_chunks() for name, column in zip(names, held, strict=False)}

@@ -15,6 +15,8 @@ from te2rules_spark.report.html import explain_html
 from te2rules_spark.report.terminal import explain_text
 from tests.accounts.changes import changed
 from tests.cases import demo_case, demo_rules, random_case
+from tests.kernels.test_contributions import librarys_own
+from tests.readers.zoo import build
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,15 @@ def test_drivers_are_the_largest_of_xgboosts_own_contributions(night):
         assert drivers[0]["feature"] == largest.index[0]
         own, shown = rows.iloc[n][drivers[0]["feature"]], drivers[0]["value"]
         assert shown == str(own).lower() or shown == own or pd.isna(own) or float(shown) == own
+
+
+def test_drivers_are_catboosts_own_where_it_combines_columns():
+    case = build("catboost combinations")
+    rules = RuleMiner(max_rules=2, drivers="all", **case.settings).fit(case.model, case.table)
+    rows = rules.explain(case.model, case.table.reset_index(), "index")
+    found = pd.DataFrame([{d["feature"]: d["contribution"] for d in own} for own in rows["drivers"]])
+    truth = librarys_own(case.model, case.table.loc[rows.index], case.settings.get("target", 1))
+    np.testing.assert_allclose(found.reindex(columns=list(case.table)).fillna(0), truth, atol=1e-9)
 
 
 def test_reasons_follow_the_accounts_own_contributions(night):

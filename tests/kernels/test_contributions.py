@@ -71,6 +71,7 @@ def librarys_own(model, rows, target):
         ("catboost nulls high", 9),
         ("catboost lossguide", 4),
         ("catboost multiclass", 4),
+        ("catboost categories", 4),
     ],
 )
 def test_they_equal_the_librarys_own(kind, depth):
