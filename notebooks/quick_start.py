@@ -38,15 +38,18 @@ display(accounts.select(accounts.columns[:8]).limit(5))
 
 # MAGIC %md
 # MAGIC ## Mine the rules
-# MAGIC Of the rows that a rule matches, the model must flag at least `min_precision`. A fifth of
-# MAGIC the table is held out, to show how the list does on rows that it was not mined from.
+# MAGIC Of the rows that a rule matches, the model must flag at least `min_precision`, 95%. A fifth
+# MAGIC of the table is held out, to show how the list does on rows that it was not mined from.
 # MAGIC `categories` is for XGBoost up to 3.0, which keeps no names for its category codes.
+# MAGIC `features` says how people read each column, and which ones an account cannot change.
 
 # COMMAND ----------
 
 from te2rules_spark import RuleMiner
+from te2rules_spark.demo.features import FEATURE_SETTINGS
 
-miner = RuleMiner(min_precision=0.95, max_rules=20, categories=CATEGORIES)
+print(FEATURE_SETTINGS["refund_rate"], FEATURE_SETTINGS["country"])
+miner = RuleMiner(max_rules=20, categories=CATEGORIES, features=FEATURE_SETTINGS)
 rules = miner.fit(model, accounts, holdout=0.2, scratch=scratch)
 display(rules)
 
@@ -84,10 +87,12 @@ print(f"selects {tonight.where(first_rule['sql']).count():,} of tonight's accoun
 # MAGIC An account that the list misses gets a *tail* rule, mined from tonight's table and held to
 # MAGIC the same precision. Use or write the explanations inside the `with` block, while the table
 # MAGIC is still cached.
+# MAGIC
+# MAGIC Each row also has `drivers`, what raised its score, and `clears_if`, the smallest change
+# MAGIC that would clear its flag. A card shows them. They are facts about the model, and not
+# MAGIC causes or advice.
 
 # COMMAND ----------
-
-from te2rules_spark.report.account import show_explanation
 
 with rules.explaining(model, tonight, "account_id", scratch=scratch) as run:
     explanations = run.explanations
@@ -95,7 +100,24 @@ with rules.explaining(model, tonight, "account_id", scratch=scratch) as run:
     riskiest = explanations.orderBy("score", ascending=False).take(3)
 
 for row in riskiest:
-    display(show_explanation(row))
+    display(rules.card(row, tail=run.tail))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## Ask about one account
+# MAGIC `why` needs no table. For an account that is not flagged, it says what held the score
+# MAGIC down and what would flag it. With `before`, it says what moved the score.
+
+# COMMAND ----------
+
+yesterday = tonight.first().asDict()
+display(rules.why(model, yesterday, id_col="account_id"))
+
+# COMMAND ----------
+
+today = {**yesterday, "declines_7d": 15, "cards_added_30d": 6, "small_payment_share": 0.9}
+display(rules.why(model, today, before=yesterday, id_col="account_id", tail=run.tail))
 
 # COMMAND ----------
 

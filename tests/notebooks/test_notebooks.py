@@ -50,7 +50,9 @@ def test_quick_start(run_notebook, capsys):
     tonight = make_accounts(ROWS, seed=1, start=ROWS)
     assert names["run"].summary.flagged == names["model"].predict(model_input(tonight)).sum()
     assert "held-out rows" in shown
-    assert len(re.findall(r"\d+ of \d+ such accounts? (are|is) flagged", shown)) == 3
+    assert len(re.findall(r"\d+ of \d+ such accounts? (are|is) flagged", shown)) >= 3
+    assert shown.count("It would not be flagged with") >= 3
+    assert "What moved the score from" in shown
     page = Path(re.search(r"Open (.+) in a browser", shown)[1])
     assert page.read_text(encoding="utf-8") == names["rules"].to_html()
 
