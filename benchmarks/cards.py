@@ -43,8 +43,8 @@ def run(folders: Folders) -> None:
             xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1),
             1,
         ),
-        "LightGBM, 100 trees of 255 leaves": (LGBMClassifier(num_leaves=255, verbose=-1), 0.1),
-        "forest, 100 trees fully grown": (RandomForestClassifier(max_samples=0.2, n_jobs=-1), 0.02),
+        "LightGBM, 100 trees of 255 leaves": (LGBMClassifier(num_leaves=255, verbose=-1), 0.05),
+        "forest, 100 trees fully grown": (RandomForestClassifier(max_samples=0.1, n_jobs=-1), 0.02),
     }
     weighed, asked = [], []
     for name, (model, share) in models.items():
@@ -106,9 +106,13 @@ def _contributions(rules: RuleList, model: Any, accounts: pd.DataFrame) -> dict[
     for name, peer, rows in _shap_peers(model, accounts):
         theirs, their_time = _microseconds(peer, rows)
         theirs = pd.DataFrame(np.asarray(theirs)[:, : rows.shape[1]], columns=rows.columns)
-        off = (found[: len(rows)] - theirs[found.columns]).abs().to_numpy().max()
+        off = (found[: len(rows)] - theirs[found.columns]).abs().max(axis=1)
         figures |= {f"{name}, µs": their_time, f"times {name}": their_time / own_time}
-        figures["largest difference"] = max(off, figures.get("largest difference", 0))
+        # On LightGBM, woodelf-explainer differs from the library itself for some rows.
+        is_own = name != "woodelf-explainer"
+        figures["largest difference" if is_own else "median difference"] = (
+            off.max() if is_own else off.median()
+        )
     return figures
 
 
@@ -118,7 +122,8 @@ def _shap_peers(model: Any, accounts: pd.DataFrame) -> Iterator[tuple[str, Any, 
 
     def woodelf(rows: pd.DataFrame) -> Any:
         with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-            return WoodelfExplainer(model).shap_values(rows)
+            values = np.asarray(WoodelfExplainer(model).shap_values(rows))
+        return -values if isinstance(model, RandomForestClassifier) else values  # Its class is 0.
 
     def own(rows: pd.DataFrame) -> Any:
         if isinstance(model, LGBMClassifier):

@@ -2,7 +2,7 @@
 
 For scoring and rules, such a test is written out as tests on single columns. CatBoost's own
 contributions instead take each combination for one player, and share its value equally among its
-categorical columns. So here each test is an axis of its own, in a forest of the trees as they were saved.
+categorical columns. So here each test is an axis of its own, in a forest of the trees as saved.
 """
 
 from __future__ import annotations
@@ -55,7 +55,9 @@ class Combined(NamedTuple):
             return replace(tree, input=player_of[tree.feature])
 
         pairs = zip(ensemble.trees, saved, strict=True)
-        trees = tuple(replace(as_saved(own), first_output=t.first_output) for t, own in pairs if own)
+        trees = tuple(
+            replace(as_saved(own), first_output=t.first_output) for t, own in pairs if own
+        )
         features = tuple(Feature(str(number)) for number in range(len(tests)))
         axes = [Axis(Column(str(f.name), "boolean"), np.array([0.5])) for f in features]
         forest = compile_forest(replace(ensemble, features=features, trees=trees), Grid(axes))
@@ -76,14 +78,20 @@ class Combined(NamedTuple):
             for outcome, test in zip(outcomes, self.tests, strict=True):
                 # A column that is on no axis makes no difference to any test, so any cell will do.
                 outcome[:] = 1 + test.passes[tuple(at.get(d, 0) for d in test.dimensions)]
-            for axes, own in zip(self.credited, contributions(terms, outcomes, len(part)).T, strict=True):
+            for axes, own in zip(
+                self.credited, contributions(terms, outcomes, len(part)).T, strict=True
+            ):
                 for axis in axes:
                     part[:, axis] += own / len(axes)
 
 
 def _levels(tree: Tree) -> Levels | None:
     levels = tree.levels
-    if levels and tree.feature is levels.written_as.feature and tree.value is levels.written_as.value:
+    if (
+        levels
+        and tree.feature is levels.written_as.feature
+        and tree.value is levels.written_as.value
+    ):
         return levels
     return None
 
@@ -102,4 +110,6 @@ def _cells(dimension: Dimension, ensemble: Ensemble, grid: Grid) -> tuple[int, I
     if feature.categories is not None:
         return number, np.minimum(bins - 1, len(feature.categories))
     is_above = bins > 1 + np.searchsorted(grid.axes[number].edges, dimension.bound)
-    return number, np.where(bins == MISSING_BIN, not dimension.missing_left, is_above).astype(np.int64)
+    return number, np.where(bins == MISSING_BIN, not dimension.missing_left, is_above).astype(
+        np.int64
+    )

@@ -21,8 +21,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from te2rules_spark.accounts.moves import Moves
-from te2rules_spark.kernels.binning import as_float64, values_of
+from te2rules_spark.accounts.moves import Moves, Places, places_of
 from te2rules_spark.kernels.bits import padded
 from te2rules_spark.kernels.curves import Curves, curves, room_for_curves
 from te2rules_spark.kernels.detours import ROWS_AT_ONCE
@@ -30,7 +29,7 @@ from te2rules_spark.kernels.scoring import margins
 from te2rules_spark.readers.decision import Decision
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.forest import Forest
-from te2rules_spark.space.grid import MISSING_BIN, Grid
+from te2rules_spark.space.grid import Grid
 
 MOST_CHANGES = 10
 NO_CHANGE = -1
@@ -61,26 +60,11 @@ class Landscape(NamedTuple):
         return cls(forest, decision, moves, prepared, prepared.toward(typical))
 
 
-class _Places(NamedTuple):
-    """Where each account stands in each movable column. Arrays have shape (rows, columns)."""
-
-    lower: Ints
-    """The slots before this one are moves down, if those are allowed."""
-    higher: Ints
-    """The slots from this one on are moves up, or any of the slots if the value has no order."""
-    below: Floats
-    up_to: Floats
-    """The share of rows below the value, and at or below it. NaN if it has no order."""
-
-    def of(self, rows: Ints) -> _Places:
-        return _Places(self.lower[rows], self.higher[rows], self.below[rows], self.up_to[rows])
-
-
 def counterfactuals(
     landscape: Landscape, cells: Bins, arrays: Mapping[str, pa.Array], *, to_flag: bool = False
 ) -> Ints:
     """Per row of `cells`, `MOST_CHANGES` slots to move to, of which most are `NO_CHANGE`."""
-    search = _Search(landscape, cells, _places(landscape.moves, cells, arrays), to_flag)
+    search = _Search(landscape, cells, places_of(landscape.moves, cells, arrays), to_flag)
     chosen = np.full((len(cells), MOST_CHANGES), NO_CHANGE)
     is_done, totals = search.scored(np.arange(len(cells)), chosen)
     rows, totals = np.flatnonzero(~is_done), totals[~is_done]
@@ -106,30 +90,8 @@ def counterfactuals(
     return chosen
 
 
-def _places(moves: Moves, cells: Bins, arrays: Mapping[str, pa.Array]) -> _Places:
-    shape = len(moves.columns), len(cells)
-    lower, higher = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-    below, up_to = np.full(shape, np.nan), np.full(shape, np.nan)
-    for n, movable in enumerate(moves.columns):
-        if movable.usual.below is None:
-            continue
-        is_missing = cells[:, next(iter(movable.bins))] == MISSING_BIN
-        own = np.where(is_missing, np.nan, as_float64(values_of(movable.column, arrays)))
-        below[n], up_to[n] = movable.usual.shares_around(own)
-        slots = len(movable.numbers)
-        before = np.searchsorted(movable.numbers, own)
-        after = before + (movable.numbers[np.minimum(before, slots - 1)] == own)
-        lower[n] = 0 if movable.direction == "up" else np.where(is_missing, 0, before)
-        # Filling in a missing value is a move in no direction.
-        higher[n] = np.where(is_missing, slots if movable.direction else 0, after)
-        if movable.direction == "down":
-            higher[n] = slots
-    starts = moves.starts[:-1]
-    return _Places(lower.T + starts, higher.T + starts, below.T, up_to.T)
-
-
 class _Search:
-    def __init__(self, landscape: Landscape, cells: Bins, places: _Places, to_flag: bool) -> None:
+    def __init__(self, landscape: Landscape, cells: Bins, places: Places, to_flag: bool) -> None:
         self._forest, self._decision, self._moves, self._curves, self._inward = landscape
         forest, decision, moves, *_ = landscape
         self._cells, self._places, self._to_flag = cells, places, to_flag
@@ -169,7 +131,7 @@ class _Search:
         verdicts = self._decision.apply((totals[row] + rises[row, :, slot]).astype(totals.dtype))
         return verdicts.flagged == self._to_flag, verdicts.gap
 
-    def _lasting(self, rises: Floats, totals: Any, places: _Places, is_free: _Mask) -> Ints:
+    def _lasting(self, rises: Floats, totals: Any, places: Places, is_free: _Mask) -> Ints:
         """The smallest lasting move. Judging is costly, so the typical value is tried first."""
         typical = self._moves.typical
         is_down = typical < places.lower
@@ -186,7 +148,7 @@ class _Search:
         slot = slot[starts + np.bincount(run[holds], minlength=len(row)) - 1]
         return _least(len(totals), row, slot, self._sizes(places, row, slot))
 
-    def _any(self, rises: Floats, totals: Any, places: _Places, is_free: _Mask) -> Ints:
+    def _any(self, rises: Floats, totals: Any, places: Places, is_free: _Mask) -> Ints:
         """The best move that turns the verdict, or else the one that helps most."""
         is_free = self._promising(rises, totals, is_free)
         row, column, is_up = np.nonzero(np.repeat(is_free[:, :, None], 2, axis=2))
@@ -218,7 +180,7 @@ class _Search:
         standard = np.where(is_free & ~has_direction, lowest, 0).min(axis=1, keepdims=True)
         return is_free & (turns | (lowest <= standard) | (standard == 0))
 
-    def _sizes(self, places: _Places, row: Ints, slot: Ints) -> Floats:
+    def _sizes(self, places: Places, row: Ints, slot: Ints) -> Floats:
         """The share of rows passed: from those level with the account, to just short of the goal.
 
         A move that has no direction passes all but those that hold the new value.

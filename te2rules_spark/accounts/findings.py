@@ -83,7 +83,12 @@ class Examiner:
     """Asks the model about accounts. What is large is prepared where it is used, not shipped."""
 
     def __init__(
-        self, reading: Reading, combined: Combined | None, drivers: int | Literal["all"], profile: Profile | None, names: Names
+        self,
+        reading: Reading,
+        combined: Combined | None,
+        drivers: int | Literal["all"],
+        profile: Profile | None,
+        names: Names,
     ) -> None:
         """Without a `profile`, no counterfactuals are sought."""
         self.grid, self.forest, self.decision = reading.grid, reading.forest, reading.decision

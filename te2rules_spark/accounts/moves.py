@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from te2rules_spark.accounts.profiling import bins_on, model_axes
-from te2rules_spark.kernels.binning import as_float64
+from te2rules_spark.kernels.binning import as_float64, values_of
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.profile import Profile, Usual
-from te2rules_spark.space.arrays import Floats, Ints
+from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.grid import MISSING_BIN, Grid
 
 _TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float32": pa.float32()}
@@ -61,6 +62,43 @@ class Moves:
         for column, start, end in zip(columns, self.starts, self.starts[1:], strict=False):
             self.axes[start:end] = axes = min(column.bins), max(column.bins)
             self.bins[start:end] = np.column_stack([column.bins[axis] for axis in axes])
+
+
+class Places(NamedTuple):
+    """Where each account stands in each movable column. Arrays have shape (rows, columns)."""
+
+    lower: Ints
+    """The slots before this one are moves down, if those are allowed."""
+    higher: Ints
+    """The slots from this one on are moves up, or any of the slots if the value has no order."""
+    below: Floats
+    up_to: Floats
+    """The share of rows below the value, and at or below it. NaN if it has no order."""
+
+    def of(self, rows: Ints) -> Places:
+        return Places(self.lower[rows], self.higher[rows], self.below[rows], self.up_to[rows])
+
+
+def places_of(moves: Moves, cells: Bins, arrays: Mapping[str, pa.Array]) -> Places:
+    shape = len(moves.columns), len(cells)
+    lower, higher = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    below, up_to = np.full(shape, np.nan), np.full(shape, np.nan)
+    for n, movable in enumerate(moves.columns):
+        if movable.usual.below is None:
+            continue
+        is_missing = cells[:, next(iter(movable.bins))] == MISSING_BIN
+        own = np.where(is_missing, np.nan, as_float64(values_of(movable.column, arrays)))
+        below[n], up_to[n] = movable.usual.shares_around(own)
+        slots = len(movable.numbers)
+        before = np.searchsorted(movable.numbers, own)
+        after = before + (movable.numbers[np.minimum(before, slots - 1)] == own)
+        lower[n] = 0 if movable.direction == "up" else np.where(is_missing, 0, before)
+        # Filling in a missing value is a move in no direction.
+        higher[n] = np.where(is_missing, slots if movable.direction else 0, after)
+        if movable.direction == "down":
+            higher[n] = slots
+    starts = moves.starts[:-1]
+    return Places(lower.T + starts, higher.T + starts, below.T, up_to.T)
 
 
 def _movable(grid: Grid, axes: list[int], usual: Usual, names: Names) -> Movable | None:

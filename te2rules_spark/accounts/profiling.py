@@ -60,7 +60,8 @@ def profile_of_table(table: Snapshot, but: Container[str] = ()) -> dict[str, Usu
         if len(bins) and rows[1:].any():
             describe = _usual_numbers if axis.categories is None else _usual_categories
             profile[name] = describe(values, bins, rows, is_whole)
-    return profile
+    # Too few rows say nothing of a column's numbers, and the model's thresholds then stand in.
+    return {name: usual for name, usual in profile.items() if usual.below != ()}
 
 
 def _usual_categories(values: pa.Array, bins: Ints, rows: Ints, is_whole: bool) -> Usual:

@@ -85,7 +85,9 @@ class Inputs:
             {**profile_of_model(grid, but=profile), **profile} if settings.counterfactuals else None
         )
         combined = Combined.of(self.ensemble, grid) if settings.drivers else None
-        return Examiner(self.reading, combined, settings.drivers, whole, Names.of(settings.model_dump()))
+        return Examiner(
+            self.reading, combined, settings.drivers, whole, Names.of(settings.model_dump())
+        )
 
     def saved_settings(self) -> dict[str, Any]:
         """What later runs inherit."""

@@ -28,6 +28,8 @@ def fields_of(account: Any, name: str) -> dict[str, Any]:
     if isinstance(account, pd.DataFrame | pa.Table | pa.RecordBatch) and len(account) == 1:
         is_pandas = isinstance(account, pd.DataFrame)
         account = (account.to_dict("records") if is_pandas else account.to_pylist())[0]
+    if isinstance(account, list) and len(account) == 1:  # As Spark's head(1) gives it.
+        account = account[0]
     if hasattr(account, "asDict"):
         account = account.asDict()
     if not isinstance(account, Mapping | pd.Series):

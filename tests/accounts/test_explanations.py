@@ -43,7 +43,9 @@ def test_drivers_are_catboosts_own_where_it_combines_columns():
     case = build("catboost combinations")
     rules = RuleMiner(max_rules=2, drivers="all", **case.settings).fit(case.model, case.table)
     rows = rules.explain(case.model, case.table.reset_index(), "index")
-    found = pd.DataFrame([{d["feature"]: d["contribution"] for d in own} for own in rows["drivers"]])
+    found = pd.DataFrame(
+        [{d["feature"]: d["contribution"] for d in own} for own in rows["drivers"]]
+    )
     truth = librarys_own(case.model, case.table.loc[rows.index], case.settings.get("target", 1))
     np.testing.assert_allclose(found.reindex(columns=list(case.table)).fillna(0), truth, atol=1e-9)
 

@@ -30,7 +30,7 @@ def ours(case):
     # Few rows are walked, and many are looked up. Not a bit may differ.
     assert (contributions(terms, columns[:, 7:], 5) == found[7:12]).all()
     names = [axis.column.name for axis in reading.grid.axes]
-    return {name: found[:, np.equal(names, name)].sum(axis=1) for name in names}
+    return {name: found[:, [each == name for each in names]].sum(axis=1) for name in names}
 
 
 def assert_same(found, truth, names, atol):

@@ -61,3 +61,12 @@ def test_a_list_of_a_boosters_best_round_explains_the_flags_of_all_its_rounds():
     with rules.explaining(booster, table, "account_id", previous=tail) as run:
         by_id = rules_by_id(rules, run.tail)
         naive.assert_explanations_hold(run.explanations, by_id, table, flagged)
+
+
+@pytest.mark.parametrize("name", ["classifier", "thresholded"])
+def test_why_gives_an_account_the_rule_that_it_got_then(name):
+    (rules, tail), model = load(name), model_of(name)
+    expected = pd.read_csv(FOLDER / "explained.csv", index_col="id")[name].dropna()[::5]
+    cards = [rules.why(model, ACCOUNTS.loc[row], tail=tail) for row in expected.index]
+    assert [card.rule_id for card in cards] == list(expected)
+    assert all(card.drivers and card.clears_if and card.confirmed is None for card in cards)
