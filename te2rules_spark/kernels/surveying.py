@@ -24,7 +24,8 @@ def value_hashes(start: Bits, arrays: Iterable[pa.Array]) -> Bits:
     for values in arrays:
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
-            _, offsets, text = values.cast(pa.large_string()).buffers()
+            values = values.cast(pa.large_string())  # This may also move its offset.
+            _, offsets, text = values.buffers()
             is_null = values.is_null().to_numpy(zero_copy_only=False)
             starts = np.frombuffer(offsets, np.int64)[values.offset :]
             _add_texts(
