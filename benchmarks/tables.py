@@ -1,7 +1,8 @@
-"""Two large made-up tables with their models, written once and then reused.
+"""Large made-up tables with their models, written once and then reused.
 
-`demo` has a few planted kinds of abuse. `smooth` is the hard case for any rule list: its
-score is mostly a sum over many columns, so its boundary is oblique.
+`demo` has a few planted kinds of abuse. The others are hard for any rule list. The score of
+`smooth` is mostly a sum over many columns, so its boundary is oblique. In `overlapping`, many
+patterns of three columns overlap, on top of a few smooth effects.
 """
 
 from __future__ import annotations
@@ -64,10 +65,25 @@ def made_up(kind: str, rows: int, columns: int = 40, seed: int = 0, start: int =
     x = (random.normal(size=(rows, columns)) + random.normal(size=(rows, 6)) @ loadings).astype(
         "f4"
     )
-    score = x[:, :7] @ [1.3, 1, 0.8, 0.7, 0.5, 0.4, 0.3] + 0.6 * x[:, 11] * x[:, 12]
-    score += 3 * ((x[:, 7] > 1) & (x[:, 8] > 0.8)) + 2.5 * ((x[:, 9] < -1) & (x[:, 10] > 1))
+    score = {"smooth": _smooth_score, "overlapping": _overlapping_score}[kind](x)
     label = random.random(rows) < 1 / (1 + np.exp(-1.5 * (score - 6)))
     x[:, ::2], x[:, 1::4] = np.exp(x[:, ::2]).round(2), np.floor(3 * x[:, 1::4])
     x[random.random(rows) < 0.1, 3] = np.nan
     table = pd.DataFrame(x, columns=[f"x{number}" for number in range(columns)])
     return table.assign(account_id=start + np.arange(rows), label=label)
+
+
+def _smooth_score(x: np.ndarray) -> np.ndarray:
+    score = x[:, :7] @ [1.3, 1, 0.8, 0.7, 0.5, 0.4, 0.3] + 0.6 * x[:, 11] * x[:, 12]
+    return score + (3 * ((x[:, 7] > 1) & (x[:, 8] > 0.8)) + 2.5 * ((x[:, 9] < -1) & (x[:, 10] > 1)))
+
+
+def _overlapping_score(x: np.ndarray) -> np.ndarray:
+    plan = np.random.default_rng(1)
+    score = 1.5 + x[:, :3] @ [0.5, 0.4, 0.3]
+    for _ in range(14):
+        columns, signs = plan.choice(24, 3, replace=False), plan.choice([-1, 1], 3)
+        score += plan.uniform(3, 5.5) * (x[:, columns] * signs > plan.uniform(1, 1.6, 3)).all(
+            axis=1
+        )
+    return score

@@ -60,4 +60,4 @@ def spark(request, tmp_path_factory):
 def as_if_large(monkeypatch):
     """Shrink the samples and regions, so that a small table takes the path of a large one."""
     monkeypatch.setattr("te2rules_spark.data.population.SAMPLE_ROWS", 120)
-    monkeypatch.setattr("te2rules_spark.search.tail.REGION_ROWS", 400)
+    monkeypatch.setattr("te2rules_spark.search.tuning.REGION_ROWS", 400)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from te2rules_spark.data.blocks import Role
 from te2rules_spark.data.bookkeeping import (
+    MOST_TELLING,
     columns_of,
-    count_rules,
     counted_rules,
     fidelity_of,
+    marked,
     rule_of,
+    verdicts_in,
 )
 from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.errors import InputError
@@ -22,6 +25,7 @@ from te2rules_spark.rules.book import CountedRule, ExplainSummary, ModelId, Rule
 from te2rules_spark.rules.rule import Rule
 from te2rules_spark.search.search import Search
 from te2rules_spark.search.tail import mine_tail
+from te2rules_spark.search.vetting import verdicts_on
 
 _PASS_REFERENCE = "Pass the whole population as reference (--reference)."
 
@@ -32,12 +36,17 @@ def choose_rules(
     previous: RuleBook | None,
     model: ModelId,
     *,
+    overrides: Mapping[str, Any],
     can_use_stored: bool,
     has_reference: bool,
 ) -> ExplainSummary:
     """`can_use_stored` is false unless the model flags just as it did at mining."""
     population, progress = search.population, search.progress
     columns = columns_of(population, book)
+    settings = {**book.settings, **overrides}
+    known = verdicts_in(previous, model, settings) if previous else {}
+    known |= verdicts_in(book, model, settings)
+    book = replace(book, overrides=overrides)
     stated = has_reference or search.settings.population
     part = why_a_part(population, book.mined_fidelity, stated)
     advice, counted_here = way_out(population, stated, _PASS_REFERENCE), part is None
@@ -54,18 +63,24 @@ def choose_rules(
         fidelity = fidelity_of(population, rules)
         listed = replace(listed, rules=rules, fidelity=fidelity, evaluated_with=model)
     usable = dict.fromkeys(counted.rule for counted in _qualified(search, listed.by_priority()))
-    reusable = [counted for counted in earlier if counted.rule not in usable]
+    reusable = {counted.rule: counted for counted in earlier if counted.rule not in usable}
 
-    # Earlier tail rules go first and keep their order, so that an account keeps its rule.
-    in_order = [*usable, *(counted.rule for counted in reusable)]
+    # Earlier tail rules go before new ones and keep their order, so that an account keeps its rule.
+    verdicts = {rule: known.get(rule, False) for rule in (*usable, *reusable)}
     if counted_here:
+        with progress.phase("confirm"):
+            verdicts |= verdicts_on(search, [rule for rule in verdicts if rule not in known])
         with progress.phase("tail", population.census.rows(Role.ACCOUNT), "accounts"):
-            in_order += _new_tail(search, in_order)
+            # An earlier run has already sought better for the accounts of its borderline rules.
+            _add_tail(search, verdicts, settled=reusable.keys() & known.keys())
+    listed = replace(listed, rules=marked(listed.rules, known | verdicts))
+    in_order = sorted(verdicts, key=lambda rule: not verdicts[rule])
     with progress.phase("count"):
         claimed = population.tally([population.grid.box(rule) for rule in in_order], [Role.ACCOUNT])
         accounts = dict(zip(in_order, claimed.added[1].tolist(), strict=True))
-        used = [rule for rule in in_order[len(usable) :] if accounts[rule]]
-        tail = count_rules(population, used, {counted.rule: counted.mined for counted in reusable})
+        used = [rule for rule in in_order if accounts[rule] and rule not in usable]
+        tally = population.tally([population.grid.box(rule) for rule in used])
+        tail = marked(counted_rules(used, tally, reusable.values()), verdicts)
 
     tail_fidelity = fidelity_of(population, tail)
     summary = ExplainSummary(
@@ -76,7 +91,7 @@ def choose_rules(
         flagged=population.census.rows(Role.ACCOUNT),
         accounts={rule.id: count for rule, count in accounts.items() if count},
         set_aside=tuple(c.rule.id for c in listed.rules if c.rule not in usable),
-        reused=sum(accounts[counted.rule] > 0 for counted in reusable),
+        reused=sum(accounts[rule] > 0 for rule in reusable),
         seconds=progress.seconds,
     )
     stored = f"{part} The figures shown are those of the mining run. {advice}" if part else None
@@ -88,11 +103,11 @@ def _recounted(
     search: Search, listed: Sequence[CountedRule], earlier: Sequence[CountedRule]
 ) -> tuple[tuple[CountedRule, ...], list[CountedRule]]:
     """In one pass: the list with tonight's counts, and the `earlier` rules that still qualify."""
-    population, mined = search.population, {counted.rule: counted.mined for counted in listed}
+    population = search.population
     boxes = [population.grid.box(counted.rule) for counted in (*listed, *earlier)]
-    tally = population.tally(boxes, near=len(listed))
+    tally = population.tally(boxes, near=min(len(listed), MOST_TELLING))
     qualifies = search.qualifies(tally.positives, tally.support)[len(listed) :]
-    rules = counted_rules([counted.rule for counted in listed], tally, mined)
+    rules = counted_rules([counted.rule for counted in listed], tally, listed)
     return rules, list(compress(earlier, qualifies))
 
 
@@ -101,13 +116,13 @@ def _qualified(search: Search, rules: Sequence[CountedRule]) -> list[CountedRule
     return [rules[n] for n in np.flatnonzero(search.qualifies(*counts.T)).tolist()]
 
 
-def _new_tail(search: Search, known: list[Rule]) -> list[Rule]:
-    """Rules for the accounts that `known` miss, highest recall first."""
+def _add_tail(search: Search, verdicts: dict[Rule, bool], settled: Container[Rule]) -> None:
+    """Add rules for the accounts that no confirmed or `settled` rule explains."""
     population = search.population
-    boxes = mine_tail(search, Role.ACCOUNT, [population.grid.box(rule) for rule in known])
-    taken = set(known)
-    rules = dict.fromkeys(rule_of(population, box) for box in boxes)
-    return [rule for rule in rules if rule not in taken]
+    closed = [population.grid.box(rule) for rule in verdicts if verdicts[rule] or rule in settled]
+    for box, is_confirmed in mine_tail(search, Role.ACCOUNT, closed).items():
+        rule = rule_of(population, box)
+        verdicts[rule] = is_confirmed or verdicts.get(rule, False)
 
 
 def _causes(search: Search, summary: ExplainSummary) -> tuple[str, ...]:

@@ -7,7 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from te2rules_spark.api.inputs import open_inputs
-from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of
+from te2rules_spark.data.bookkeeping import (
+    columns_of,
+    count_rules,
+    fidelity_of,
+    marked,
+    verdicts_in,
+)
 from te2rules_spark.data.extent import why_a_part
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
@@ -29,8 +35,8 @@ def evaluated(
         with progress.phase("read"):
             population = inputs.read([(inputs.frame.select(reading.selected), reading)])
         with progress.phase("count"):
-            mined = {counted.rule: counted.mined for counted in book.rules}
-            rules = count_rules(population, list(mined), mined)
+            rules = count_rules(population, [counted.rule for counted in book.rules], book.rules)
+    rules = marked(rules, verdicts_in(book, inputs.model_id(book), inputs.saved_settings()))
     book = replace(book, settings={**book.settings, **settings.model_dump(include=_ADOPTED)})
     part = why_a_part(population, book.mined_fidelity, settings.population)
     counted = RuleBook(

@@ -90,9 +90,10 @@ class Explainer:
         inputs = self._inputs
         summary = choose_rules(
             Search(self._population, inputs.settings, self._progress),
-            replace(self._book, overrides=inputs.overrides(self._book, ("max_rules", "method"))),
+            self._book,
             inputs.previous,
             inputs.model_id(self._book),
+            overrides=inputs.overrides(self._book, ("max_rules", "method")),
             can_use_stored=inputs.is_as_mined and self._counted.mined_decision is None,
             has_reference=len(self._tables) > 1,
         )

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from te2rules_spark.data.blocks import Role
 from te2rules_spark.data.population import COUNTED, Population, Tally
-from te2rules_spark.rules.book import CountedRule, Counts, Fidelity, RuleBook
+from te2rules_spark.rules.book import CountedRule, Counts, Fidelity, ModelId, RuleBook
 from te2rules_spark.rules.column import Columns
 from te2rules_spark.rules.rule import Missing, Range, Rule
 from te2rules_spark.space.boxes import Box
+
+MOST_TELLING = 200
+"""Near misses are costly, so only a list's first rules get their conditions ordered by them."""
 
 
 def rule_of(population: Population, box: Box) -> Rule:
@@ -32,29 +36,49 @@ def rule_of(population: Population, box: Box) -> Rule:
 def count_rules(
     population: Population,
     rules: Sequence[Rule],
-    mined: Mapping[Rule, Counts] | None = None,
+    earlier: Iterable[CountedRule] = (),
     roles: Sequence[Role] = COUNTED,
 ) -> tuple[CountedRule, ...]:
-    """Count a list exactly. Rules that `mined` lacks count as mined here."""
-    tally = population.tally([population.grid.box(rule) for rule in rules], roles, len(rules))
-    return counted_rules(rules, tally, mined)
+    """Count a list exactly. Rules that are not among the `earlier` ones count as mined here."""
+    boxes = [population.grid.box(rule) for rule in rules]
+    tally = population.tally(boxes, roles, min(len(rules), MOST_TELLING))
+    return counted_rules(rules, tally, earlier)
 
 
 def counted_rules(
-    rules: Sequence[Rule], tally: Tally, mined: Mapping[Rule, Counts] | None
+    rules: Sequence[Rule], tally: Tally, earlier: Iterable[CountedRule]
 ) -> tuple[CountedRule, ...]:
-    """`rules` are the first of the tally: those whose near misses it has."""
-    counted = []
-    for rule, inside, added, near in zip(
-        rules, tally.inside.T, tally.added.T, tally.near, strict=False
-    ):
+    """`rules` are the first of the tally. Without near misses, conditions keep their order."""
+    counted, known = [], {each.rule: each for each in earlier}
+    for number, rule in enumerate(rules):
+        inside, added = tally.inside[:, number], tally.added[:, number]
         counts = Counts(int(inside.sum()), int(inside[1]), int(added[1]), int(added[0]))
-        others, positives = inside[:, None] + near
-        telling = np.argsort(positives / np.maximum(positives + others, 1), kind="stable")
-        counted.append(
-            CountedRule(rule, counts, (mined or {}).get(rule, counts), tuple(telling.tolist()))
-        )
+        telling = list(range(len(rule.conditions)))
+        if number < len(tally.near):
+            others, positives = inside[:, None] + tally.near[number]
+            without = positives / np.maximum(positives + others, 1)
+            telling = np.argsort(without, kind="stable").tolist()
+        before = known.get(rule)
+        mined, precedence = (before.mined, before.precedence) if before else (counts, 0)
+        counted.append(CountedRule(rule, counts, mined, tuple(telling), precedence=precedence))
     return tuple(counted)
+
+
+def marked(rules: Iterable[CountedRule], verdicts: Mapping[Rule, bool]) -> tuple[CountedRule, ...]:
+    """The rules, marked as confirmed or not."""
+    return tuple(replace(c, confirmed=verdicts.get(c.rule, False)) for c in rules)
+
+
+def verdicts_in(book: RuleBook, model: ModelId, settings: Mapping[str, Any]) -> dict[Rule, bool]:
+    """Whether each rule is confirmed. It is empty unless that was tried on the same terms."""
+    then = book.used_settings
+    is_same = (book.evaluated_with or book.model).fingerprint == model.fingerprint and all(
+        then.get(name) == settings.get(name) for name in ("threshold", "target", "missing")
+    )
+    verdicts = {counted.rule: counted.confirmed for counted in book.rules}
+    # Version 0.1 tried no rule, so its books have none that is confirmed.
+    was_tried = any(verdicts.values()) and then["min_precision"] >= settings["min_precision"]
+    return verdicts if is_same and was_tried else {}
 
 
 def fidelity_of(

@@ -13,8 +13,9 @@ from te2rules_spark.data.blocks import CONTRADICTED, Block, Role, as_binary, unp
 from te2rules_spark.data.census import Census
 from te2rules_spark.engines.engine import Batches
 from te2rules_spark.kernels.bits import all_rows, to_bits
-from te2rules_spark.kernels.counting import count_sets, first_matches, matches, tally
+from te2rules_spark.kernels.counting import count_sets, first_matches, matches
 from te2rules_spark.kernels.hashing import row_hashes
+from te2rules_spark.kernels.tallying import Bundles, Totals, tally
 from te2rules_spark.space.arrays import Bits, Floats, Ints
 from te2rules_spark.space.boxes import BoxSet, Conjunctions
 from te2rules_spark.space.grid import Grid
@@ -60,12 +61,13 @@ def sample_task(
         yield pa.RecordBatch.from_arrays(distinct.flatten(), schema=SAMPLED)
 
 
-def tally_task(batches: Batches, grid: Grid, boxes: BoxSet, near_sides: int) -> Batches:
+def tally_task(batches: Batches, grid: Grid, bundles: Bundles) -> Batches:
     """For unflagged and for flagged rows: each box's rows, its new rows, and its near misses."""
-    counts = np.zeros((2, 2 * boxes.size + near_sides), np.int64)
+    size = bundles.size
+    counts = np.zeros((2, 2 * size + bundles.near_sides), np.int64)
     for block in unpack_blocks(batches, grid):
         side = counts[int(block.role not in (Role.OTHER, Role.HELD_OTHER))]
-        tally(block.columns, block.rows, boxes, *np.split(side, [boxes.size, 2 * boxes.size]))
+        tally(block.columns, block.rows, bundles, Totals(*np.split(side, [size, 2 * size])))
     yield _counts(counts.ravel())
 
 

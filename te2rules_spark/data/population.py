@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,14 @@ from te2rules_spark.data import passes
 from te2rules_spark.data.blocks import CONTRADICTED, LEVELS, Role
 from te2rules_spark.data.census import Census
 from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.sample import Sample
 from te2rules_spark.data.snapshot import Snapshot
 from te2rules_spark.engines.engine import Engine, Table, Task
 from te2rules_spark.errors import InputError
 from te2rules_spark.kernels.bits import padded
 from te2rules_spark.kernels.hashing import row_hashes
-from te2rules_spark.space.arrays import Bins, Floats, Ints
+from te2rules_spark.kernels.tallying import Bundles
+from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.boxes import Box, BoxSet, Conjunctions
 
 COUNTED = (Role.OTHER, Role.FLAGGED)
@@ -29,26 +30,6 @@ HELD_OUT = (Role.HELD_OTHER, Role.HELD_FLAGGED)
 SAMPLE_ROWS = 160_000
 _SAMPLE_CELLS = 16_000_000
 _MOST_DISAGREEMENT = 0.01
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Distinct rows in an order that depends on nothing but their content."""
-
-    cells: Bins
-    """Shape (rows, axes)."""
-    flagged: NDArray[np.bool_]
-    weights: Floats
-    """How many of the table's rows each stands for."""
-    is_whole: bool
-    """No row was left out, so weighted sums are exact counts."""
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def only_flagged(self) -> Sample:
-        rows = self.flagged
-        return Sample(self.cells[rows], self.flagged[rows], self.weights[rows], self.is_whole)
 
 
 class Tally(NamedTuple):
@@ -80,11 +61,10 @@ class Population(Snapshot):
 
     def tally(self, boxes: Sequence[Box], roles: Sequence[Role] = COUNTED, near: int = 0) -> Tally:
         """Near misses are costly, so they are counted for the first `near` boxes alone."""
-        packed = BoxSet.of(boxes)
-        starts = packed.boxes.starts[: near + 1].tolist()
+        starts = [0, *accumulate(map(len, boxes[:near]))]
         counts = np.zeros((2, 2 * len(boxes) + starts[-1]), np.int64)
         if boxes:
-            self._sum_into(counts, roles, passes.tally_task, self.grid, packed, starts[-1])
+            self._sum_into(counts, roles, passes.tally_task, self.grid, Bundles.of(boxes, near))
         inside, added, misses = np.split(counts, [len(boxes), 2 * len(boxes)], axis=1)
         return Tally(inside, added, [misses[:, start:end] for start, end in pairwise(starts)])
 
@@ -137,8 +117,8 @@ class Population(Snapshot):
         keys = np.frombuffer(b"".join(drawn["key"].to_pylist()), self.grid.dtype)
         keys = keys.reshape(len(drawn), 2 + len(self.grid.axes))
         order = np.argsort(row_hashes(padded(keys.T), len(keys), self.seed))
-        keys, weights = keys[order], drawn["count"].to_numpy()[order].astype(np.float64)
-        is_whole = True
+        keys, copies = keys[order], drawn["count"].to_numpy()[order]
+        weights, is_whole = copies.astype(np.float64), True
         for role in roles:
             if census is None:
                 break
@@ -148,7 +128,7 @@ class Population(Snapshot):
             weights[rows] *= (present / np.maximum(found, 1))[keys[rows, 1]]
             is_whole &= bool((found == present).all())
         return Sample(
-            np.ascontiguousarray(keys[:, 2:]), keys[:, 0] != Role.OTHER, weights, is_whole
+            np.ascontiguousarray(keys[:, 2:]), keys[:, 0] != Role.OTHER, weights, copies, is_whole
         )
 
     def _census(self, roles: Sequence[Role], task: Task, *arguments: Any) -> Census:

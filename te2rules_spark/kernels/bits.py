@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from te2rules_spark.space.arrays import Bins, Bits
+from te2rules_spark.space.arrays import Bins, Bits, Ints
 
 NO_ROWS = np.uint64(0)
 ONE = np.uint64(1)
@@ -25,6 +25,13 @@ def to_bits(mask: NDArray[np.bool_]) -> Bits:
 
 def to_mask(bits: Bits, rows: int) -> NDArray[np.bool_]:
     return np.unpackbits(bits.view(np.uint8), count=rows, bitorder="little").view(np.bool_)
+
+
+def listed(bits: Bits) -> Ints:
+    """The rows of a set, in order. Only the words that hold any are unpacked."""
+    words = np.flatnonzero(bits)
+    places = np.flatnonzero(np.unpackbits(bits[words].view(np.uint8), bitorder="little").view(bool))
+    return words[places >> 6] << 6 | places & 63
 
 
 def all_rows(rows: int) -> Bits:

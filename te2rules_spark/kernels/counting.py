@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 from te2rules_spark.kernels.bits import (
     NO_ROWS,
     ONE,
-    aligned,
     all_rows,
     in_range,
     lowest_bit,
     popcount,
 )
 from te2rules_spark.kernels.jit import helper, kernel
-from te2rules_spark.kernels.vectors import BAND_WORDS, band_at, rows_in
 from te2rules_spark.space.arrays import Bins, Bits, Ints
 from te2rules_spark.space.boxes import BoxSet, Conjunctions
 
@@ -142,41 +140,3 @@ def count_sets(atoms: Bits, sets: Conjunctions, among: Bits, support: Ints) -> N
             for word in range(len(inside)):
                 rows += popcount(inside[word])
             support[index] += rows
-
-
-def tally(columns: Bins, rows: int, boxes: BoxSet, support: Ints, added: Ints, near: Ints) -> None:
-    """Add up each box's rows, those that no earlier box has, and its near misses.
-
-    `near` has an entry per box and side, for as many boxes as it has room: the rows that fail
-    that side and no other.
-    """
-    present = all_rows(rows)
-    bits = aligned(boxes.sides + 1, BAND_WORDS, np.uint64)
-    for first in range(0, len(present), BAND_WORDS):
-        part = present[first : first + BAND_WORDS]
-        bits[:], bits[-1, : len(part)] = NO_ROWS, part
-        fill_sides(columns, boxes.runs, first, bits)
-        _tally_band(bits, boxes.boxes, support, added, near)
-
-
-@kernel
-def _tally_band(bits: Bits, sets: Conjunctions, support: Ints, added: Ints, near: Ints) -> None:
-    """`bits` has a band per side, and last that of all rows."""
-    starts, members = sets.starts, sets.members
-    everyone = unclaimed = band_at(bits, len(bits) - 1)
-    for index in range(len(support)):
-        sides = members[starts[index] : starts[index + 1]]
-        passing = nearly = everyone
-        wants_near = starts[index] < len(near)
-        for side in sides:
-            if wants_near:
-                nearly = passing | nearly & band_at(bits, side)
-            passing &= band_at(bits, side)
-        inside = rows_in(passing)
-        if inside:
-            support[index] += inside
-            added[index] += rows_in(passing & unclaimed)
-            unclaimed = unclaimed - passing
-        if wants_near and rows_in(nearly) > inside:
-            for position, side in enumerate(sides):
-                near[starts[index] + position] += rows_in(nearly - band_at(bits, side))

@@ -9,7 +9,7 @@ from te2rules_spark.space.arrays import Bins, Bits
 
 
 @helper
-def _scramble(value: np.uint64) -> np.uint64:
+def scramble(value: np.uint64) -> np.uint64:
     """The finishing step of the SplitMix64 generator."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -19,11 +19,11 @@ def _scramble(value: np.uint64) -> np.uint64:
 @kernel
 def row_hashes(columns: Bins, rows: int, seed: int) -> Bits:
     hashes = np.zeros(rows, np.uint64)
-    factor = _scramble(np.uint64(seed + 1))
+    factor = scramble(np.uint64(seed + 1))
     for axis in range(len(columns)):
-        factor = _scramble(factor) | np.uint64(1)
+        factor = scramble(factor) | np.uint64(1)
         for row in range(rows):
             hashes[row] += factor * np.uint64(columns[axis, row])
     for row in range(rows):
-        hashes[row] = _scramble(hashes[row] + factor)
+        hashes[row] = scramble(hashes[row] + factor)
     return hashes

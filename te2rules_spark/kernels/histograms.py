@@ -1,4 +1,4 @@
-"""The rows that a box is refined on, and their histograms by bin.
+"""Add up the weights of the selected rows, in all or by bin.
 
 Where rows are many, one word of them in each stride is looked at, and counts for the whole
 stride. Uncovered rows are thinned apart from the others, as they may be few and matter most.
@@ -6,84 +6,72 @@ stride. Uncovered rows are thinned apart from the others, as they may be few and
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from te2rules_spark.kernels.bits import NO_ROWS, ONE, lowest_bit, popcount
 from te2rules_spark.kernels.jit import helper
-from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT, Workspace, coarse_bin
+from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT
 from te2rules_spark.kernels.vectors import add_to_row
-from te2rules_spark.space.arrays import Bins, Bits, Floats, Ints
-
-
-class Rows(NamedTuple):
-    columns: Bins
-    """Shape (axes, rows), padded to whole words."""
-    cells: Bins
-    """The same bins in shape (rows, axes)."""
-    weights: Floats
-    """Shape (rows, 3): gain, positives and support."""
-    live: Bits
-    """The rows to look at."""
-    uncovered: Bits
-    """The rows whose gain counts."""
+from te2rules_spark.kernels.workspace import Axes, Rows, Selection, coarse_bin
+from te2rules_spark.space.arrays import Floats, Ints
 
 
 @helper
-def stride_for(rows: Rows, work: Workspace, is_uncovered: int, most: int) -> int:
+def stride_for(rows: Rows, selection: Selection, is_uncovered: int, most: int) -> int:
     """The power of two that thins the selected rows of one kind to `most` or fewer."""
     flip, count, stride = NO_ROWS if is_uncovered else ~NO_ROWS, 0, 1
-    for word in range(len(work.selected)):
-        count += popcount(work.selected[word] & (rows.uncovered[word] ^ flip))
+    for word in range(len(selection.rows)):
+        count += popcount(selection.rows[word] & (rows.uncovered[word] ^ flip))
     while count > most * stride:
         stride *= 2
     return stride
 
 
 @helper
-def totals(rows: Rows, work: Workspace) -> tuple[float, float, float]:
+def totals(rows: Rows, selection: Selection) -> tuple[float, float, float]:
     """The gain, positives and support of the selected rows."""
     gain = positives = support = 0.0
     for is_uncovered in range(2):
-        stride = work.strides[is_uncovered]
-        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+        stride = selection.strides[is_uncovered]
+        for row in selection.listed[: _list(rows, selection, is_uncovered, stride)]:
             worth = _worth(rows.weights, row, is_uncovered, stride)
             gain, positives, support = gain + worth[0], positives + worth[1], support + worth[2]
     return gain, positives, support
 
 
 @helper
-def fill_one_axis(rows: Rows, work: Workspace, axis: int) -> None:
+def fill_one_axis(rows: Rows, selection: Selection, axes: Axes, axis: int) -> None:
     """Add the selected rows to one axis's histogram."""
-    column, histogram = rows.columns[axis], work.histogram[work.offsets[axis] :]
+    column, histogram = rows.columns[axis], selection.histogram[axes.offsets[axis] :]
     for is_uncovered in range(2):
-        stride = work.strides[is_uncovered]
-        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+        stride = selection.strides[is_uncovered]
+        for row in selection.listed[: _list(rows, selection, is_uncovered, stride)]:
             add_to_row(histogram, column[row], _worth(rows.weights, row, is_uncovered, stride))
 
 
 @helper
-def fill_axes(rows: Rows, work: Workspace, axes: Ints, shifts: Ints, glance: int) -> None:
-    """Add up to `glance` selected rows of each kind to several histograms of coarser bins."""
+def fill_axes(
+    rows: Rows, selection: Selection, axes: Axes, wanted: Ints, glance: int, is_coarse: bool
+) -> None:
+    """Add up to `glance` selected rows of each kind to the histograms of the `wanted` axes."""
     for is_uncovered in range(2):
-        stride = stride_for(rows, work, is_uncovered, glance)
-        for row in work.picked[: _pick(rows, work, is_uncovered, stride)]:
+        stride = stride_for(rows, selection, is_uncovered, glance)
+        for row in selection.listed[: _list(rows, selection, is_uncovered, stride)]:
             worth, cell = _worth(rows.weights, row, is_uncovered, stride), rows.cells[row]
-            for position in range(len(axes)):
-                axis = np.uint64(axes[position])
-                slot = work.offsets[axis] + coarse_bin(cell[axis], shifts[axis])
-                add_to_row(work.histogram, slot, worth)
+            for position in range(len(wanted)):
+                axis = np.uint64(wanted[position])
+                slot = axes.offsets[axis] + coarse_bin(cell[axis], axes.shifts[axis] * is_coarse)
+                add_to_row(selection.histogram, slot, worth)
 
 
 @helper
-def _pick(rows: Rows, work: Workspace, is_uncovered: int, stride: int) -> np.int64:
-    """List the selected rows of one kind in `work.picked`, and return their number."""
+def _list(rows: Rows, selection: Selection, is_uncovered: int, stride: int) -> np.int64:
+    """Put the selected rows of one kind in `selection.listed`, and return their number."""
     flip, count = NO_ROWS if is_uncovered else ~NO_ROWS, NO_ROWS
-    for word in range(0, len(work.selected), stride):
-        left = work.selected[word] & (rows.uncovered[word] ^ flip)
+    for word in range(0, len(selection.rows), stride):
+        left = selection.rows[word] & (rows.uncovered[word] ^ flip)
         while left:
-            work.picked[count] = np.uint64(word * 64) + lowest_bit(left)
+            selection.listed[count] = np.uint64(word * 64) + lowest_bit(left)
             left &= left - ONE
             count += ONE
     return np.int64(count)

@@ -1,87 +1,109 @@
-"""The Python face of the refining kernel: a set of rows, and the scratch space to work on them."""
+"""The Python face of the refining kernel: a set of rows, and the room to work on them."""
 
 from __future__ import annotations
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.kernels.bits import aligned, all_rows, padded
 from te2rules_spark.kernels.counting import matches
-from te2rules_spark.kernels.histograms import Rows
-from te2rules_spark.kernels.merit import LOWER_PAID, UPPER_PAID, Goal, Workspace
+from te2rules_spark.kernels.merit import Goal
 from te2rules_spark.kernels.refining import Effort, refine
+from te2rules_spark.kernels.workspace import (
+    ABOVE,
+    BELOW,
+    Axes,
+    Draft,
+    Freedom,
+    Ranking,
+    Rows,
+    Selection,
+    Workspace,
+)
 from te2rules_spark.space.arrays import Bins, Bits, Floats
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, from_array, intersection, to_array
 from te2rules_spark.space.grid import Grid
+from te2rules_spark.space.lumps import Lumps
 
 # The axis of a new side is chosen on histograms of at most so many bins.
 _COARSE_BINS = 32
 
 
-class Refiner:
-    """Refines boxes on the rows `cells`. For one thread at a time."""
+class Leeway(NamedTuple):
+    """The sides that a refined box may have. By default it may have any."""
 
-    def __init__(self, grid: Grid, cells: Bins) -> None:
-        self.cells = np.ascontiguousarray(cells)
-        self.everyone = all_rows(len(cells))
-        self._grid = grid
-        self._columns = padded(cells.T)
-        axes, bins, words = len(grid.axes), grid.offsets[-1], len(self.everyone)
-        widest = int(np.diff(grid.offsets).max(initial=0))
-        halvings = np.frexp(np.diff(grid.offsets) // _COARSE_BINS)[1]
-        self._work = Workspace(
-            offsets=grid.offsets,
-            is_categorical=grid.is_categorical,
-            paid=np.zeros(axes, np.int64),
-            witness=np.empty(axes, np.int64),
-            shortlist=np.empty(axes, np.bool_),
-            open_axes=np.empty(axes, np.int64),
-            active=np.zeros(axes, np.bool_),
-            costs=np.zeros(axes),
-            allowed=np.zeros(bins, np.bool_),
-            passing=np.empty((axes, words), np.uint64),
-            selected=np.empty(words, np.uint64),
-            histogram=aligned(bins, 4, np.float64),
-            shifts=np.outer([0, 1], np.where(grid.is_categorical, 0, halvings)),
-            strides=np.empty(2, np.int64),
-            picked=np.empty(len(cells), np.uint32),
-            order=np.empty(widest + 1, np.int64),
-            sums=np.empty((widest + 2, 3)),
-            runs=np.empty((bins, 3), np.int64),
+    witness: Bins | None = None
+    """A row that the box must keep."""
+    within: Box = EVERYTHING
+    """The result stays inside this box, outside which no row may be live."""
+    shortlist: NDArray[np.bool_] | bool = True
+    """The axes on which new sides are looked for, unless no box fits without others."""
+    may_cut: NDArray[np.bool_] | bool = True
+    """See `Freedom.may_cut`."""
+
+
+class Refiner:
+    """Refines boxes on the rows `cells`. It serves one thread at a time."""
+
+    def __init__(self, grid: Grid, lumps: Lumps, cells: Bins, weights: Floats) -> None:
+        """`weights` has shape (rows, 3): each row's gain, positives and support."""
+        self.grid, self.everyone = grid, all_rows(len(cells))
+        self.rows = Rows(
+            padded(cells.T), np.ascontiguousarray(cells), weights, self.everyone, self.everyone
         )
-        self._work.histogram[:] = 0
+        axes, bins, words = len(grid.axes), grid.offsets[-1], len(self.everyone)
+        sizes = np.diff(grid.offsets)
+        shifts = np.where(grid.is_categorical, 0, np.frexp(sizes // _COARSE_BINS)[1])
+        self._runs = np.empty((bins, 3), np.int64)
+        self._work = Workspace(
+            Axes(grid.offsets, grid.is_categorical, shifts.astype(np.int64), *lumps),
+            Freedom(
+                witness=np.empty(axes, np.int64),
+                shortlist=np.empty(axes, np.bool_),
+                may_cut=np.empty((2, bins), np.bool_),
+                is_paid=np.empty((2, axes), np.bool_),
+            ),
+            Draft(
+                has_side=np.empty(axes, np.bool_),
+                costs=np.empty(axes),
+                allowed=np.empty(bins, np.bool_),
+                passing=np.empty((axes, words), np.uint64),
+            ),
+            Selection(
+                rows=np.empty(words, np.uint64),
+                strides=np.empty(2, np.int64),
+                listed=np.empty(len(cells), np.uint32),
+                histogram=aligned(bins, 4, np.float64),
+            ),
+            Ranking(
+                bins=np.empty(sizes.max(initial=0) + 1, np.int64),
+                sums=np.empty((sizes.max(initial=0) + 2, 3)),
+            ),
+            open_axes=np.empty(axes, np.int64),
+        )
+        self._work.selection.histogram[:] = 0
 
     def refine(
-        self,
-        box: Box,
-        weights: Floats,
-        goal: Goal,
-        effort: Effort,
-        *,
-        uncovered: Bits,
-        live: Bits | None = None,
-        witness: int | None = None,
-        within: Box = EVERYTHING,
-        shortlist: NDArray[np.bool_] | bool = True,
+        self, box: Box, goal: Goal, effort: Effort, leeway: Leeway, **rows: NDArray[Any]
     ) -> tuple[Box, float]:
-        """The best box near `box` that keeps the row `witness`, and its value.
+        """The best box near `box`, and its value: minus infinity if it does not fit the goal.
 
-        The value is minus infinity if no box was found that fits the goal. The result stays
-        `within` a box, outside which no row may be `live`.
+        `rows` replaces fields of `self.rows`, such as which of them are `live` or `uncovered`.
         """
-        live = self.everyone if live is None else live
-        self._work.witness[:] = -1 if witness is None else self.cells[witness]
-        self._work.shortlist[:], self._work.paid[:] = shortlist, 0
-        for axis, allowed in within:
-            has_lower, has_upper = (
-                allowed[-1][0] > 1,
-                allowed[-1][1] < self._grid.axes[axis].bins - 1,
-            )
-            self._work.paid[axis] = LOWER_PAID * has_lower | UPPER_PAID * has_upper
-        rows = Rows(self._columns, self.cells, weights, live, uncovered)
-        runs, value = refine(rows, self._work, to_array(box), goal, effort)
-        return intersection([from_array(self._work.runs[:runs]), within]), value
+        freedom = self._work.freedom
+        freedom.witness[:] = -1 if leeway.witness is None else leeway.witness
+        freedom.shortlist[:], freedom.may_cut[:] = leeway.shortlist, leeway.may_cut
+        freedom.is_paid[:] = False
+        for axis, runs in leeway.within:
+            is_categorical, last = self.grid.is_categorical[axis], self.grid.axes[axis].bins - 1
+            freedom.is_paid[BELOW, axis] = is_categorical or runs[-1][0] > 1
+            freedom.is_paid[ABOVE, axis] = runs[-1][1] < last
+        given = self.rows._replace(**rows)
+        count, value = refine(given, self._work, to_array(box), goal, effort, self._runs)
+        return intersection([from_array(self._runs[:count]), leeway.within]), value
 
     def inside(self, *boxes: Box) -> Bits:
-        """Shape (boxes, words)."""
-        return matches(self._columns, len(self.cells), BoxSet.of(boxes))
+        """Shape (boxes, words): the rows inside each box."""
+        return matches(self.rows.columns, len(self.rows.cells), BoxSet.of(boxes))

@@ -50,6 +50,17 @@ def _band_at(_: Any, bits: Any, row: Any) -> Any:
     return _band(bits, types.int64), generate
 
 
+def _put_band(_: Any, bits: Any, row: Any, band: Any) -> Any:
+    """Store a band as a row of such an array."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        start = builder.mul(args[1], _WORD(BAND_WORDS))
+        builder.store(args[2], _address(context, builder, bits, args[0], start, _BAND), align=8)
+        return context.get_dummy_value()
+
+    return types.none(bits, types.int64, _band), generate
+
+
 def _rows_in(_: Any, band: Any) -> Any:
     """The number of rows in a band."""
 
@@ -106,5 +117,6 @@ _as_operator(operator.or_, _either)
 _as_operator(operator.sub, _without)
 
 band_at: Any = intrinsic(_band_at)
+put_band: Any = intrinsic(_put_band)
 rows_in: Any = intrinsic(_rows_in)
 add_to_row: Any = intrinsic(_add_to_row)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from te2rules_spark.data.blocks import Role
-from te2rules_spark.data.population import Population, Sample
-from te2rules_spark.kernels.bits import all_rows, padded
-from te2rules_spark.kernels.counting import matches
+from te2rules_spark.data.population import Population
+from te2rules_spark.data.sample import Sample
+from te2rules_spark.kernels.bits import padded, to_bits
+from te2rules_spark.kernels.counting import first_matches, matches
 from te2rules_spark.kernels.cover import greedy_cover
 from te2rules_spark.space.arrays import Ints
 from te2rules_spark.space.boxes import Box, BoxSet, Conjunctions, intersection
@@ -19,16 +20,22 @@ from te2rules_spark.space.boxes import Box, BoxSet, Conjunctions, intersection
 _MOST_BITS = 1 << 31
 
 
-class Solutions(NamedTuple):
-    """Each solution is a set of atoms: tree nodes, or single sides."""
+@dataclass(frozen=True)
+class Candidates:
+    """Each candidate is a set of atoms: tree nodes, or single sides."""
 
     atoms: Sequence[Box]
+    packed: BoxSet
+    """The atoms, for kernels."""
     sets: Conjunctions
 
     @classmethod
-    def of(cls, boxes: Sequence[Box]) -> Solutions:
-        sides = dict.fromkeys(side for box in boxes for side in box)
-        return cls([(side,) for side in sides], BoxSet.of(boxes).boxes)
+    def of(cls, boxes: Sequence[Box]) -> Candidates:
+        atoms = [(side,) for side in dict.fromkeys(side for box in boxes for side in box)]
+        return cls(atoms, BoxSet.of(atoms), BoxSet.of(boxes).boxes)
+
+    def __len__(self) -> int:
+        return len(self.sets.starts) - 1
 
     def box(self, index: int) -> Box:
         members = self.sets.members[self.sets.starts[index] : self.sets.starts[index + 1]]
@@ -42,7 +49,7 @@ def rows_to_cover(population: Population, atoms: int, closed: Sequence[Box] = ()
 
 def cover(
     population: Population,
-    solutions: Solutions,
+    solutions: Candidates,
     most: int | None = None,
     closed: Sequence[Box] = (),
     rows: Sample | None = None,
@@ -50,19 +57,20 @@ def cover(
     """Up to `most` solutions, each the one that adds most flagged rows to `closed` and the rest.
 
     If the flagged rows are too many, it covers a sample, and then the rows that remain.
-    `rows` spares the first of those passes.
+    `rows`, flagged rows that include those outside `closed`, spares the first of those passes.
     """
-    count = len(solutions.sets.starts) - 1
+    count, atoms = len(solutions), solutions.packed
     most = count if most is None else min(most, count)
-    atoms = BoxSet.of(solutions.atoms)
     chosen: list[Box] = []
     while len(chosen) < most:
         if rows is None:
             rows = rows_to_cover(population, atoms.size, [*closed, *chosen])
-        bits = matches(padded(rows.cells.T), len(rows), atoms)
+        columns = padded(rows.cells.T)
+        bits = matches(columns, len(rows), atoms)
+        uncovered = to_bits(first_matches(columns, len(rows), BoxSet.of(closed)) < 0)
         bounds = np.full(count, np.inf)
         room = most - len(chosen)
-        picks = greedy_cover(bits, solutions.sets, all_rows(len(rows)), rows.weights, bounds, room)
+        picks = greedy_cover(bits, solutions.sets, uncovered, rows.weights, bounds, room)
         chosen += map(solutions.box, picks)
         if rows.is_whole:
             break
@@ -75,7 +83,7 @@ def cover(
 
 
 def _by_exact_counts(
-    population: Population, solutions: Solutions, anew: Ints, closed: list[Box], most: int
+    population: Population, solutions: Candidates, anew: Ints, closed: list[Box], most: int
 ) -> list[Box]:
     """Those that add rows, most first, less any that the ones before it make needless."""
     useful = np.flatnonzero(anew)

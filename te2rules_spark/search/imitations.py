@@ -1,43 +1,38 @@
-"""Extra rows for ranking when real ones are few. The model labels them; no figure counts them."""
+"""More rows to fit rules to, if real ones are few. The model labels them; no figure counts them."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
 
-from te2rules_spark.data.population import Sample, appeal
+from te2rules_spark.data.population import appeal
+from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import padded
 from te2rules_spark.kernels.scoring import margins
+from te2rules_spark.search import tuning
 from te2rules_spark.search.search import Search
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 
-# With this many real rows of the rarer kind, imitations add little.
-_ENOUGH_ROWS = 20_000
-_MADE_ROWS = 200_000
 _MOST_CELLS = 40_000_000
-_KEPT_SHARE = 0.25
-# The share of its axes that an imitation takes from its second parent, and then from its third.
-_FURTHER_PARENTS = (0.5, 0.25)
-# Crossed rows are less like tomorrow's than real ones are.
-_REAL_ROW_WORTH = 3
 _SURVEYED_ROWS = 4_096
 _PATTERNS = 4_099
 
 
-def with_imitations(search: Search, real: Sample) -> Sample:
-    """The real rows, followed by imitations if they are few. The total weight stays the same."""
+def imitations_of(search: Search, real: Sample) -> Sample:
+    """Imitations that weigh as much in all as the real rows. None are made if those are many."""
     axes, total = real.cells.shape[1], real.weights.sum()
-    if min(real.flagged.sum(), (~real.flagged).sum()) >= _ENOUGH_ROWS or not axes:
-        return real
-    count = int(min(max(_MADE_ROWS, 6 * len(real)), 60 * total, _MOST_CELLS // axes))
-    made = _imitations(search, real, count)
-    weights = np.append(real.weights * _REAL_ROW_WORTH * len(real) / total, made.weights)
-    return Sample(
-        np.concatenate([real.cells, made.cells]),
-        np.append(real.flagged, made.flagged),
-        weights * total / weights.sum(),
-        is_whole=False,
-    )
+    if min(real.flagged.sum(), (~real.flagged).sum()) >= tuning.ENOUGH_ROWS or not axes:
+        return real.where(np.zeros(len(real), np.bool_))
+    count = int(min(max(tuning.MADE_ROWS, 6 * len(real)), 60 * total, _MOST_CELLS // axes))
+    return _imitations(search, real, count)
+
+
+def mixed(real: Sample, made: Sample) -> Sample:
+    """The real rows, followed by their imitations. Together they weigh what the real rows did."""
+    total, both = real.weights.sum(), Sample.joined([real, made])
+    both.weights[: len(real)] *= tuning.REAL_ROW_WORTH * len(real) / total
+    both.weights[:] *= total / both.weights.sum()
+    return both
 
 
 def _imitations(search: Search, real: Sample, count: int) -> Sample:
@@ -53,18 +48,20 @@ def _imitations(search: Search, real: Sample, count: int) -> Sample:
     groups = _one_hot_groups(real.cells[:_SURVEYED_ROWS])
     ties = _ties(real.cells[:_SURVEYED_ROWS], groups)
     cells, lineage = real.cells[parents], appeals[parents]
-    for share in _FURTHER_PARENTS:
+    for share in tuning.FURTHER_PARENTS:
         others, patterns = random.permutation(parents), _crossing_patterns(ties, share, random)
         cells ^= (cells ^ real.cells[others]) * np.resize(patterns[:, groups], cells.shape)
         lineage *= appeals[others]
     # Crossing makes flags rarer than they are. Weighting back by the mean parent offsets that.
-    weights = lineage ** (-1 / (1 + len(_FURTHER_PARENTS)))
+    weights = lineage ** (-1 / (1 + len(tuning.FURTHER_PARENTS)))
     weights *= count / weights.sum()
 
     flagged, appeals = _scored(search, cells, weights)
-    rates = np.minimum(weights * appeals * _KEPT_SHARE * count / (weights * appeals).sum(), 1)
+    rates = np.minimum(weights * appeals * tuning.KEPT_SHARE * count / (weights * appeals).sum(), 1)
     rows = random.permutation(np.flatnonzero(random.random(count) < rates))
-    return Sample(cells[rows], flagged[rows], weights[rows] / rates[rows], is_whole=False)
+    return Sample(
+        cells[rows], flagged[rows], weights[rows] / rates[rows], np.ones(len(rows), np.int64)
+    )
 
 
 def _scored(search: Search, cells: Bins, weights: Floats) -> tuple[NDArray[np.bool_], Floats]:

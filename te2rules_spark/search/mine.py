@@ -6,15 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of, rule_of
+from te2rules_spark.data.bookkeeping import columns_of, count_rules, fidelity_of, marked, rule_of
 from te2rules_spark.data.population import HELD_OUT
+from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.book import RuleBook, Stage
-from te2rules_spark.rules.rule import Rule
-from te2rules_spark.search.guided import mine_guided
-from te2rules_spark.search.paper import mine_paper
+from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME, Rule
+from te2rules_spark.search import tuning
+from te2rules_spark.search.lists import mine_guided, mine_paper
+from te2rules_spark.search.precedence import precedence_of
 from te2rules_spark.search.search import Search
+from te2rules_spark.search.vetting import verdicts_on
 from te2rules_spark.space.boxes import Box
 
 
@@ -27,14 +30,22 @@ def mine_book(
             f"The model flags all {population.flagged:,} rows, and precision needs unflagged rows "
             "too. Pass the whole population, or check threshold and target."
         )
-    rules, stages = _search(search, previous) if population.flagged else ([], [])
+    rules, stages = _search(search, previous) if population.flagged else ({}, [])
     with progress.phase("count"):
-        counted = count_rules(population, rules)
-        held = count_rules(population, rules, roles=HELD_OUT) if has_holdout else None
+        counted = marked(count_rules(population, list(rules)), rules)
+        if search.settings.method == "guided" and 1 < len(counted) <= tuning.BROAD_RULES:
+            places = precedence_of(search, [population.grid.box(rule) for rule in rules]).tolist()
+            counted = tuple(replace(c, precedence=n) for c, n in zip(counted, places, strict=True))
+        held = count_rules(population, list(rules), roles=HELD_OUT) if has_holdout else None
     fidelity = fidelity_of(population, counted)
     if fidelity.covered < fidelity.flagged and (search.settings.max_rules is None or not rules):
         for sentence in () if search.limits else search.limits_on_rules():
             search.limit(sentence)
+        if search.list_lumps.leaders.tolist() != search.tail_lumps.leaders.tolist():
+            search.limit(
+                f"A list names no value that under {FEWEST_ROWS_TO_NAME} rows hold, so rows that "
+                "are flagged for such a value have no rule. explain gives them one."
+            )
     book = RuleBook(
         rules=counted,
         columns=columns_of(population, previous),
@@ -50,20 +61,22 @@ def mine_book(
     return replace(book, notes=(*_why_empty(book), *ensemble.notes))
 
 
-def _search(search: Search, previous: RuleBook | None) -> tuple[list[Rule], list[Stage]]:
+def _search(search: Search, previous: RuleBook | None) -> tuple[dict[Rule, bool], list[Stage]]:
+    """The rules, each with whether it is confirmed."""
     population = search.population
     pinned = _still_qualified(search, previous) if previous else {}
-    if search.settings.method == "paper":
-        with search.progress.phase("stages", population.flagged, "flagged rows"):
-            boxes, stages = mine_paper(search, list(pinned))
-    else:
-        boxes, stages = mine_guided(search, list(pinned))
-    rules = (pinned.get(box) or rule_of(population, box) for box in boxes)
-    return list(dict.fromkeys(rules)), stages
+    method = mine_paper if search.settings.method == "paper" else mine_guided
+    boxes, verdicts, stages = method(search, list(pinned))
+    rules = {pinned.get(box) or rule_of(population, box): verdicts.get(box) for box in boxes}
+    with search.progress.phase("confirm"):
+        tried = verdicts_on(search, [rule for rule, verdict in rules.items() if verdict is None])
+    return {rule: tried.get(rule, bool(verdict)) for rule, verdict in rules.items()}, stages
 
 
 def _still_qualified(search: Search, previous: RuleBook) -> dict[Box, Rule]:
-    rules = [counted.rule for counted in previous.rules]
+    """Those of its rules that qualify on this table, and name no value that is rare in it."""
+    previous = with_rare_values(previous, search.population)
+    rules = [c.rule for c in previous.rules if not previous.names_rare_values(c.rule)]
     boxes = [tuple(sorted(search.population.grid.box(rule))) for rule in rules]
     with search.progress.phase("count"):
         tally = search.population.tally(boxes)

@@ -18,28 +18,25 @@ from numpy.typing import NDArray
 
 from te2rules_spark.data.blocks import Role, as_binary, unpack_blocks
 from te2rules_spark.data.passes import Selection
+from te2rules_spark.data.sample import Sample
 from te2rules_spark.engines.engine import Batches
 from te2rules_spark.kernels.bits import has_row, padded, to_bits
 from te2rules_spark.kernels.counting import all_matches, first_matches
-from te2rules_spark.kernels.cover import weight_of
 from te2rules_spark.kernels.hashing import row_hashes
-from te2rules_spark.kernels.merit import SUPPORT, Goal
-from te2rules_spark.kernels.refiner import Refiner
-from te2rules_spark.kernels.refining import Effort
+from te2rules_spark.kernels.refiner import Leeway, Refiner
+from te2rules_spark.search import tuning
+from te2rules_spark.search.confirm import Confirmer, Standard
 from te2rules_spark.space.arrays import Bins, Ints
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, to_array
 from te2rules_spark.space.grid import Grid
 
 PIECES = pa.schema([("region", pa.int32()), ("kind", pa.int32()), ("cells", pa.binary())])
-FINISHED = pa.schema([("region", pa.int32()), ("order", pa.int32()), ("runs", pa.binary())])
-
+FINISHED = pa.schema(
+    [("region", pa.int32()), ("order", pa.int32()), ("runs", pa.binary()), ("holds", pa.bool_())]
+)
 
 # A gathered row is counted, as flagged or not, or else is there to be covered.
 _FLAGGED, _TO_COVER = int(Role.FLAGGED), int(Role.ACCOUNT)
-_QUICK = Effort(pressure=2, glance=512, haste=2048)
-_THOROUGH = Effort(pressure=0, glance=2048, swaps=True, haste=4096)
-# A rule of fewer rows tells a reviewer little, so it gets a second, thorough attempt.
-_FEW_ROWS = 50
 
 
 class Regions(NamedTuple):
@@ -48,9 +45,10 @@ class Regions(NamedTuple):
     closed: BoxSet
     role: Role
     """That of the rows to cover."""
-    goal: Goal
-    shortlist: NDArray[np.bool_]
-    """The axes that have proved useful, to which a quick attempt keeps."""
+    joined: Sequence[Box]
+    """A rule starts as the first of these that holds its witness."""
+    attempts_per_row: float
+    """How often new rows may be drawn to confirm rules, per open row."""
     deadline: float
 
 
@@ -81,54 +79,65 @@ def _pieces(
     return pa.RecordBatch.from_arrays(columns, schema=PIECES)
 
 
-def finish_task(batches: Batches, grid: Grid, regions: Regions) -> Batches:
+def finish_task(batches: Batches, standard: Standard, regions: Regions) -> Batches:
+    grid = standard.responses.grid
     pieces = (piece for batch in batches for piece in zip(*batch.to_pydict().values(), strict=True))
     for region, group in groupby(pieces, key=itemgetter(0)):
         _, kinds, parts = zip(*group, strict=True)
         cells = np.frombuffer(b"".join(parts), _cell_type(grid)).reshape(-1, len(grid.axes))
         row_kinds = np.repeat(kinds, [len(part) // cells[0].nbytes for part in parts])
-        boxes = _finish(grid, cells.astype(grid.dtype), row_kinds, regions.boxes[region], regions)
+        rules = _finish(standard, cells.astype(grid.dtype), row_kinds, regions, region)
         finished = [
-            {"region": region, "order": order, "runs": to_array(box).tobytes()}
-            for order, box in enumerate(boxes)
+            {"region": region, "order": order, "runs": to_array(box).tobytes(), "holds": holds}
+            for order, (box, holds) in enumerate(rules)
         ]
         yield pa.RecordBatch.from_pylist(finished, FINISHED)
 
 
-def _finish(grid: Grid, cells: Bins, kinds: Ints, within: Box, regions: Regions) -> Iterator[Box]:
-    """Rules for all the open rows of one region."""
+def _finish(
+    standard: Standard, cells: Bins, kinds: Ints, regions: Regions, region: int
+) -> Iterator[tuple[Box, bool]]:
+    """Rules for all the open rows of one region, and whether each is confirmed."""
+    responses, within = standard.responses, regions.boxes[region]
     # Pieces arrive in any order, and the rules must not depend on it. Kinds stay together, so
     # that each is thinned evenly.
     hashes = row_hashes(padded(cells.T), len(cells), 0) >> np.uint64(4)
     order = np.argsort(kinds << 60 | hashes.view(np.int64))
-    refiner, kinds = Refiner(grid, cells.take(order, axis=0)), kinds[order]
+    cells, kinds = cells.take(order, axis=0), kinds[order]
     weights = 1.0 * np.column_stack([kinds == _TO_COVER, kinds == _FLAGGED, kinds != _TO_COVER])
-    uncovered = to_bits(kinds == _TO_COVER)
-    shortlist = regions.shortlist.copy()
-    counted, support = refiner.everyone & ~uncovered, weights[:, SUPPORT].copy()
-    for witness in np.flatnonzero(kinds == _TO_COVER).tolist():
+    refiner = Refiner(responses.grid, standard.lumps, cells, weights)
+    is_unseen = (np.arange(len(kinds)) % tuning.UNSEEN_ONE_IN == 0) & (kinds != _TO_COVER)
+    ones = np.ones(is_unseen.sum(), np.int64)
+    unseen = Sample(cells[is_unseen], kinds[is_unseen] == _FLAGGED, 1.0 * ones, ones)
+    confirmer = Confirmer(standard, refiner, [unseen])
+    goal = standard.goal._replace(precision=standard.aim, **tuning.RULE_VALUE)
+    witnesses, uncovered = np.flatnonzero(kinds == _TO_COVER), to_bits(kinds == _TO_COVER)
+    counted = refiner.everyone & ~uncovered & ~to_bits(is_unseen)
+    shares = responses.contributions(cells[witnesses])
+    # The highest scores go first, so if the attempts run out, it is for those nearest the cut.
+    by_score = np.argsort(-shares.sum(axis=1), kind="stable")
+    witnesses, raising = witnesses[by_score], shares[by_score] > 0
+    attempts = round(regions.attempts_per_row * len(witnesses))
+    starts = first_matches(padded(cells[witnesses].T), len(witnesses), BoxSet.of(regions.joined))
+    for witness, shortlist, start in zip(witnesses.tolist(), raising, starts, strict=True):
         if not has_row(uncovered, witness):
             continue
         if time.time() > regions.deadline:
             return
-        best_value = 0.0
-        for effort in (_QUICK, _THOROUGH):
-            box, value = refiner.refine(
-                EVERYTHING,
-                weights,
-                regions.goal,
-                effort,
+        # Bounds that do not matter are the last resort, for a row that has no rule without them.
+        for may_cut in (responses.may_cut(cells[witness : witness + 1]), True):
+            leeway = Leeway(cells[witness], within, shortlist, may_cut)
+            box, _ = refiner.refine(
+                regions.joined[start] if start >= 0 else EVERYTHING,
+                goal,
+                tuning.QUICK,
+                leeway,
                 uncovered=uncovered,
                 live=counted | uncovered,
-                witness=witness,
-                within=within,
-                shortlist=shortlist if effort == _QUICK else True,
             )
-            if value > best_value:
-                best, best_value, inside = box, value, refiner.inside(box)[0]
-                if weight_of(inside, support) >= _FEW_ROWS:
-                    break
-        if best_value:
-            uncovered &= ~inside
-            shortlist[[axis for axis, _ in best]] = True
-            yield best
+            verdict = confirmer.confirm(box, leeway, uncovered, tuning.ATTEMPTS * (attempts > 0))
+            attempts -= verdict.attempts
+            if verdict.box is not None:
+                uncovered &= ~refiner.inside(verdict.box)[0]
+                yield verdict.box, verdict.is_confirmed
+                break

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.data.population import Population
+from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.merit import Goal
-from te2rules_spark.rules.book import Stage
-from te2rules_spark.space.arrays import Ints
+from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME
+from te2rules_spark.search import tuning
+from te2rules_spark.search.responses import Responses
+from te2rules_spark.space.arrays import Floats, Ints
+from te2rules_spark.space.lumps import Lumps
 
 if TYPE_CHECKING:
     from te2rules_spark.data.progress import Progress
@@ -30,6 +35,33 @@ class Search:
     def __post_init__(self) -> None:
         self.random = np.random.default_rng(self.settings.seed)
         self.deadline = self.progress.started + (self.settings.time_limit or math.inf)
+
+    @cached_property
+    def working_set(self) -> Sample:
+        return self.population.working_set()
+
+    @cached_property
+    def working_parts(self) -> tuple[Sample, Sample]:
+        """The rows that rules are fitted to, and those that are kept unseen to confirm them."""
+        return self.working_set.split(tuning.UNSEEN_ONE_IN)
+
+    @cached_property
+    def responses(self) -> Responses:
+        return Responses(self.population, self.working_set)
+
+    @cached_property
+    def list_lumps(self) -> Lumps:
+        """A list is meant for sharing, so it names no value that could single out an account."""
+        return self._lumps(FEWEST_ROWS_TO_NAME)
+
+    @cached_property
+    def tail_lumps(self) -> Lumps:
+        return self._lumps(0)
+
+    def _lumps(self, fewest_rows: int) -> Lumps:
+        population = self.population
+        rows_by_bin = population.census.rows_by_bin
+        return Lumps.of(population.grid, population.forest, rows_by_bin, fewest_rows)
 
     def qualifies(self, positives: Ints, support: Ints) -> NDArray[np.bool_]:
         """The one test, on exact counts, that accepts a rule."""
@@ -81,14 +113,15 @@ class Search:
             )
         return sentences
 
-    def report(self, stage: Stage) -> None:
-        self.progress.reach(stage.covered)
-        self.progress.say(
-            f"stage {stage.stage}: {stage.candidates:,} candidates, {stage.solutions:,} solutions, "
-            f"{self.population.flagged - stage.covered:,} flagged rows left, {stage.seconds:.1f} s"
-        )
-
     def limit(self, sentence: str) -> None:
         if sentence not in self.limits:
             self.limits.append(sentence)
             self.progress.say(sentence)
+
+
+def pick_rows(random: np.random.Generator, weights: Floats, count: int) -> Ints:
+    """Up to `count` different rows, drawn in proportion to their weights."""
+    rows = np.flatnonzero(weights > 0)
+    arrivals = random.exponential(size=len(rows)) / weights[rows]
+    first = np.argpartition(arrivals, count)[:count] if count < len(rows) else np.arange(len(rows))
+    return rows[first[np.argsort(arrivals[first])]]

@@ -1,193 +1,183 @@
 """Rules for every flagged row that a list misses.
 
-A sample cannot vouch for a rule of a few dozen rows: the search would find its holes. So
-candidates grow on the sample only until they are small regions, and are finished on those
-regions' gathered rows. Open rows that were not in the sample get another wave.
+A sample cannot vouch for a rule of a few dozen rows: the search would find its holes. So the
+stages go on only until their survivors are regions, and rules are finished on those regions'
+gathered rows. Open rows that were not in the sample get another wave.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from te2rules_spark.data.blocks import Role
-from te2rules_spark.data.population import COUNTED, Sample
-from te2rules_spark.kernels.bits import has_row, to_bits
-from te2rules_spark.kernels.cover import weight_of
-from te2rules_spark.kernels.refiner import Refiner
-from te2rules_spark.kernels.refining import Effort
-from te2rules_spark.search.growing import Candidate, grow, pick_witnesses
+from te2rules_spark.data.population import COUNTED
+from te2rules_spark.data.sample import Sample
+from te2rules_spark.data.snapshot import Step
+from te2rules_spark.kernels.bits import has_row, padded, to_bits
+from te2rules_spark.kernels.counting import first_matches
+from te2rules_spark.kernels.refiner import Leeway, Refiner
+from te2rules_spark.search import tuning
+from te2rules_spark.search.confirm import Standard
+from te2rules_spark.search.guided import Guided, Reach
 from te2rules_spark.search.regions import FINISHED, PIECES, Regions, finish_task, gather_task
 from te2rules_spark.search.search import Search
-from te2rules_spark.space.arrays import Ints
+from te2rules_spark.search.stages import run_stages
+from te2rules_spark.search.vetting import Evidence, are_confirmed
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, from_array
 
-REGION_ROWS = 30_000
 MOST_RULES = 500_000
-_MOST_REGION_CELLS = 8_000_000
-_REGIONS_IN_TABLE = 256
 # A region may turn out this many times larger than the sample made it look.
-_ESTIMATE_SLACK = 3
-_WITNESSES = 64
-_REGIONS_PER_WAVE = 4_000
-_BOXES_PER_USE = 100
-_EFFORT = Effort(pressure=0, glance=2048, haste=4096)
-
-# Beside open rows, a box is valued for its flagged rows and taxed per bound. That draws a
-# region towards where the model flags, and makes a rule broad and short enough to read.
-_REGION_VALUE = {"bonus": 0.02, "tax": 0.2}
-_RULE_VALUE = {"bonus": 0.01, "ample": 100.0, "tax": 0.25}
-# A rule leaves this share of its allowance for unflagged rows unused. With none to spare it
-# would fall short as soon as a few rows change, and its accounts would get new rules.
-_SPARE = 0.15
+_ESTIMATE_SLACK = 2
 
 
-def mine_tail(
-    search: Search, role: Role, listed: Sequence[Box], working: Sample | None = None
-) -> list[Box]:
-    """Rules that qualify, for the rows of `role` outside `listed`."""
-    population = search.population
-    closed, rules = list(listed), []
-    # Once a box that looked precise was not, only small boxes are tried. If even that gains
-    # nothing, rows repeat too much for any box to be small, and their own cells are the rules.
-    trusts_sample, is_stuck = True, False
-    while not search.is_out_of_time():
-        open_rows = population.open_rows(role, closed, 2 * population.sample_rows)
-        search.progress.reach(population.census.rows(role) - round(open_rows.weights.sum()))
-        if not len(open_rows):
-            break
-        if population.flagged + population.others <= _region_rows(search):
-            return _shortened(search, _finished(search, role, [EVERYTHING], closed))
-        if is_stuck:
-            candidates = [_cell(row) for row in open_rows.cells[:_REGIONS_PER_WAVE]]
-        else:
-            working = working or population.working_set()
-            candidates = _candidates(search, working, open_rows, trusts_sample)
-        tally = population.tally(candidates)
-        is_rule = search.qualifies(tally.positives, tally.support)
-        is_region = ~is_rule & (tally.support <= _ESTIMATE_SLACK * _region_rows(search))
-        by_precision = np.argsort(-tally.positives / np.maximum(tally.support, 1), kind="stable")
-        accepted = [candidates[n] for n in np.flatnonzero(is_rule)]
-        regions = [candidates[n] for n in by_precision if is_region[n]]
-        rules += accepted + _finished(search, role, regions, [*closed, *accepted])
-        closed += candidates if is_stuck else accepted + regions
-        search.progress.say(
-            f"tail: {open_rows.weights.sum():,.0f} open rows, {len(regions):,} regions of "
-            f"{tally.support[is_region].sum():,} rows in all, {len(rules):,} rules so far"
-        )
-        is_stuck = not (accepted or regions or trusts_sample)
-        trusts_sample &= bool((is_rule | is_region).all())
-        if len(rules) > MOST_RULES:
-            search.limit(f"The tail stopped at {MOST_RULES:,} rules. Lower min_precision.")
-            break
-    return _shortened(search, rules)
+def mine_tail(search: Search, role: Role, listed: Sequence[Box]) -> dict[Box, bool]:
+    """Rules that qualify, for the rows of `role` outside `listed`, each with its verdict."""
+    return _Tail(search, role, listed).mine()
 
 
-def _region_rows(search: Search) -> int:
-    """Regions grow with the table, so that their number does not."""
-    population = search.population
-    most = max(_MOST_REGION_CELLS // max(len(population.grid.axes), 1), 1)
-    return min(
-        max(REGION_ROWS, (population.flagged + population.others) // _REGIONS_IN_TABLE), most
-    )
+class _Tail:
+    def __init__(self, search: Search, role: Role, listed: Sequence[Box]) -> None:
+        self._search, self._population, self._role = search, search.population, role
+        # Rules for all flagged rows become a list, which is shared. Those for accounts are not.
+        self._lumps = search.tail_lumps if role == Role.ACCOUNT else search.list_lumps
+        axes = max(len(self._population.grid.axes), 1)
+        self._region_rows = max(min(tuning.REGION_ROWS, tuning.REGION_CELLS // axes), 1)
+        self._closed = list(listed)
+        """The boxes whose rows need no more work."""
+        self._joined: list[Box] = []
+        self._rules: dict[Box, bool] = {}
+        self._attempts_per_row = 0.0
 
-
-def _aim(search: Search) -> float:
-    least = search.goal.precision
-    return least + _SPARE * (1 - least)
-
-
-def _cell(row: np.ndarray) -> Box:
-    """The rows that the model cannot tell from this one."""
-    return tuple((axis, ((number, number),)) for axis, number in enumerate(row.tolist()))
-
-
-def _candidates(
-    search: Search, working: Sample, open_rows: Sample, trusts_sample: bool
-) -> list[Box]:
-    """Boxes that cover the open rows, each small or, by a safe margin, precise on the sample."""
-    refiner = Refiner(search.population.grid, np.concatenate([open_rows.cells, working.cells]))
-    weights = np.zeros((len(refiner.cells), 3))
-    # Open rows are there for their gain. A trace of support keeps their boxes from being empty.
-    weights[: len(open_rows)] = open_rows.weights[:, None] * [1, 1e-6, 1e-6]
-    weights[len(open_rows) :, 1:] = np.column_stack(
-        [working.weights * working.flagged, working.weights]
-    )
-    gains, positives, support = np.ascontiguousarray(weights.T)
-    goal = search.goal._replace(
-        precision=(1 + search.goal.precision) / 2 if trusts_sample else math.inf,
-        small=float(_region_rows(search)),
-        min_support=0.0,
-        **_REGION_VALUE,
-    )
-
-    def is_done(box: Box) -> bool:
-        rows = refiner.inside(box)[0]
-        size = weight_of(rows, support)
-        return size <= goal.small or weight_of(rows, positives) >= goal.precision * size
-
-    witnesses = pick_witnesses(search, gains, _WITNESSES)
-    by_kind = np.stack([gains, support - positives])
-    grown = grow(search, refiner.cells, by_kind, witnesses, is_done).candidates
-    uncovered, boxes = to_bits(gains > 0), []
-    for candidate in chain(grown, map(Candidate, range(len(open_rows)))):
-        witness = candidate.witness
-        if has_row(uncovered, witness):
-            box, _ = refiner.refine(
-                candidate.box, weights, goal, _EFFORT, uncovered=uncovered, witness=witness
-            )
-            uncovered &= ~refiner.inside(box)[0]
-            boxes.append(box)
-            if len(boxes) == _REGIONS_PER_WAVE or search.is_out_of_time():
+    def mine(self) -> dict[Box, bool]:
+        search, population = self._search, self._population
+        # Once a box that looked precise was not, only small boxes are tried. If even that gains
+        # nothing, rows repeat too much for any box to be small, and their own cells are the rules.
+        trusts_sample, is_stuck, size = True, False, population.flagged + population.others
+        while not search.is_out_of_time():
+            rows = population.open_rows(self._role, self._closed, 2 * population.sample_rows)
+            search.progress.reach(population.census.rows(self._role) - round(rows.weights.sum()))
+            if not len(rows):
                 break
-    return boxes
+            if not self._attempts_per_row:
+                attempts = tuning.LEAST_ATTEMPTS + tuning.ATTEMPTS_PER_ROW * size
+                self._attempts_per_row = attempts / rows.weights.sum()
+            boxes = self._stages(rows) if len(rows) > tuning.STRAGGLERS or not self._joined else []
+            if size <= self._region_rows:
+                self._finish([EVERYTHING])
+                break
+            if is_stuck:
+                boxes = [self._cell(row) for row in rows.cells[: tuning.STRAGGLERS]]
+            else:
+                boxes += self._for_stragglers(rows, boxes, trusts_sample)
+            is_usable = self._settle(boxes)
+            self._closed += boxes if is_stuck else [boxes[n] for n in np.flatnonzero(is_usable)]
+            is_stuck = not (is_usable.any() or trusts_sample)
+            trusts_sample &= bool(is_usable.all())
+            if len(self._rules) > MOST_RULES:
+                search.limit(f"The tail stopped at {MOST_RULES:,} rules. Lower min_precision.")
+                break
+        return self._rules
 
+    def _stages(self, rows: Sample) -> list[Box]:
+        """The solutions and regions that the stages find for the open rows."""
+        search, few = self._search, tuning.STRAGGLERS * rows.weights.mean()
+        reach = Reach(tuning.TAIL_STAGES, 0.0, few, self._region_rows)
+        with self._population.engine.scope():
+            method = Guided(
+                search, self._lumps, rows, search.working_parts[0].of_kind(False), reach
+            )
+            run_stages(search, method)
+        self._joined[:0] = method.joined
+        return method.covering + method.regions
 
-def _finished(search: Search, role: Role, boxes: list[Box], closed: list[Box]) -> list[Box]:
-    if not boxes:
-        return []
-    population, engine = search.population, search.population.engine
-    goal = search.goal._replace(precision=_aim(search), **_RULE_VALUE)
-    shortlist = _useful_axes([*boxes, *closed], len(population.grid.axes))
-    with engine.scope():
-        regions = engine.share(
-            Regions(boxes, BoxSet.of(closed), role, goal, shortlist, search.deadline)
+    def _for_stragglers(self, rows: Sample, boxes: list[Box], trusts_sample: bool) -> list[Box]:
+        """Narrow the survivors of the open rows outside `boxes` until they are small or precise."""
+        search, working = self._search, self._search.working_parts[0]
+        is_left = first_matches(padded(rows.cells.T), len(rows), BoxSet.of(boxes)) < 0
+        cells, gains = rows.cells[is_left], rows.weights[is_left]
+        if not len(cells):
+            return []
+        # Open rows are there for their gain. A trace of support keeps their boxes from being empty.
+        counted = working.weights[:, None] * np.column_stack(
+            [0 * working.flagged, working.flagged, np.ones(len(working))]
         )
-        blocks, grid = population.blocks([*COUNTED, role]), population.shared_grid
-        gathered = engine.cluster(engine.map(blocks, gather_task, PIECES, grid, regions), "region")
-        finished = engine.collect(engine.map(gathered, finish_task, FINISHED, grid, regions))
-    search.is_out_of_time()  # To record it, if the tasks stopped at the deadline.
-    in_order = finished.sort_by([("region", "ascending"), ("order", "ascending")])["runs"]
-    return [
-        from_array(np.frombuffer(runs, np.int64).reshape(-1, 3)) for runs in in_order.to_pylist()
-    ]
+        weights = np.concatenate([gains[:, None] * [1, 1e-6, 1e-6], counted])
+        refiner = Refiner(
+            self._population.grid, self._lumps, np.concatenate([cells, working.cells]), weights
+        )
+        goal = search.goal._replace(
+            precision=(1 + search.goal.precision) / 2 if trusts_sample else math.inf,
+            small=float(self._region_rows),
+            min_support=0.0,
+            **tuning.RULE_VALUE,
+        )
+        starts = first_matches(padded(cells.T), len(cells), BoxSet.of(self._joined))
+        uncovered = to_bits(np.arange(len(weights)) < len(cells))
+        found: list[Box] = []
+        for witness, start in enumerate(starts.tolist()):
+            if len(found) == tuning.STRAGGLERS or search.is_out_of_time():
+                break
+            if has_row(uncovered, witness):
+                may_cut = not trusts_sample or search.responses.may_cut(
+                    cells[witness : witness + 1]
+                )
+                box, _ = refiner.refine(
+                    self._joined[start] if start >= 0 else EVERYTHING,
+                    goal,
+                    tuning.QUICK,
+                    Leeway(cells[witness], may_cut=may_cut),
+                    uncovered=uncovered,
+                )
+                uncovered &= ~refiner.inside(box)[0]
+                found.append(box)
+        return found
 
+    def _cell(self, row: np.ndarray) -> Box:
+        """The rows that the search cannot tell from this one."""
+        leaders = self._lumps.leaders[self._population.grid.offsets[:-1] + row].tolist()
+        box = tuple((axis, ((number, number),)) for axis, number in enumerate(leaders))
+        return self._lumps.whole(box, self._population.grid)
 
-def _useful_axes(boxes: Sequence[Box], axes: int) -> NDArray[np.bool_]:
-    """Those that more than the odd box has a side on. A few boxes say too little: then all."""
-    uses = np.bincount([axis for box in boxes for axis, _ in box], minlength=axes)
-    return uses >= len(boxes) // _BOXES_PER_USE
+    def _settle(self, boxes: list[Box]) -> np.ndarray:
+        """By exact counts, finish the small boxes and keep the precise. Says which were either."""
+        search, tally = self._search, self._population.tally(boxes)
+        is_region = tally.support <= _ESTIMATE_SLACK * self._region_rows
+        is_rule = ~is_region & search.qualifies(tally.positives, tally.support)
+        rules = [boxes[n] for n in np.flatnonzero(is_rule)]
+        evidence = Evidence(search.working_set, search.working_parts[1:])
+        self._rules.update(zip(rules, are_confirmed(search, rules, evidence), strict=True))
+        self._closed += rules
+        by_precision = np.argsort(-tally.positives / np.maximum(tally.support, 1), kind="stable")
+        self._finish([boxes[n] for n in by_precision if is_region[n]])
+        search.progress.say(
+            f"tail: {is_region.sum():,} regions of {tally.support[is_region].sum():,} rows in all, "
+            f"{len(self._rules):,} rules so far"
+        )
+        return is_region | is_rule
 
-
-def _shortened(search: Search, boxes: list[Box]) -> list[Box]:
-    """A rule keeps its region's sides, needed or not. Drop one if exact counts can spare it.
-
-    Returns the rules with the highest recall first.
-    """
-    tally, recall = search.population.tally(boxes, near=len(boxes)), {}
-    for box, inside, near in zip(boxes, tally.inside.T, tally.near, strict=True):
-        others, positives = inside[:, None] + near
-        side = _best(positives * (positives >= _aim(search) * (positives + others)))
-        if side is None:
-            recall[box] = inside[1]
-        else:
-            recall[box[:side] + box[side + 1 :]] = positives[side]
-    return sorted(recall, key=lambda box: -recall[box])
-
-
-def _best(values: Ints) -> int | None:
-    return int(values.argmax()) if values.any() else None
+    def _finish(self, boxes: list[Box]) -> None:
+        if not boxes:
+            return
+        search, population = self._search, self._population
+        standard = Standard(search.responses, self._lumps, search.goal, search.settings.seed)
+        regions = Regions(
+            boxes,
+            BoxSet.of(self._closed),
+            self._role,
+            self._joined,
+            self._attempts_per_row,
+            search.deadline,
+        )
+        finished = population.collect(
+            [*COUNTED, self._role],
+            Step(gather_task, PIECES, [population.grid, regions]),
+            Step(finish_task, FINISHED, [standard, regions]),
+        ).sort_by([("region", "ascending"), ("order", "ascending")])
+        search.is_out_of_time()  # This records it, if the tasks stopped at the deadline.
+        for runs, holds in zip(
+            *finished.select(["runs", "holds"]).to_pydict().values(), strict=True
+        ):
+            self._rules.setdefault(from_array(np.frombuffer(runs, np.int64).reshape(-1, 3)), holds)

@@ -81,8 +81,6 @@ class Axis:
         inside = [c for number, c in enumerate(self.categories, start=1) if number in allowed]
         outside = [c for number, c in enumerate(self.categories, start=1) if number not in allowed]
         negated = last == self.bins - 1
-        if self.feature and not self.feature.accepts_unseen and inside and outside:
-            negated = len(outside) < len(inside)  # No other value can occur: list the fewer.
         values = sorted(outside if negated else inside, key=lambda c: (isinstance(c, str), c))
         return Categories(name, tuple(values), negated, or_missing)
 

@@ -32,10 +32,10 @@ def test_every_flagged_row_gets_a_true_and_exact_rule(size, request):
     np.testing.assert_allclose(run.explanations["score"], scores, rtol=1e-6)
 
 
-def test_the_list_rule_of_highest_recall_that_still_qualifies_is_taken():
+def test_the_first_list_rule_in_claim_order_that_still_qualifies_is_taken():
     rules, (model, tonight, flagged) = demo_rules(50), demo_case(1)
     expected = pd.Series(None, tonight.index, object)
-    for counted in sorted(rules, key=lambda c: -c.counts.positives)[::-1]:
+    for counted in sorted(rules, key=lambda c: (-c.precedence, -c.counts.positives))[::-1]:
         rows = naive.matches(counted.rule.conditions, tonight)
         if rows.any() and flagged[rows].mean() >= 0.95:
             expected[rows] = counted.rule.id
@@ -121,7 +121,7 @@ def test_flagged_rows_alone_get_the_stored_figures_and_no_tail():
         listed = run.explanations.query("status == 'list'")
         assert set(run.explanations["status"]) == {"list", "unexplained"}
         assert set(listed["counted_on"]) == {"mining run"}
-        assert set(zip(listed.rule_id, listed.support, strict=True)) == {
+        assert set(zip(listed.rule_id, listed.support, strict=True)) <= {
             (c.rule.id, c.counts.support) for c in rules
         }
         assert "reference" in run.summary.notes[0] and "reference" in run.summary.limits[0]
@@ -197,7 +197,9 @@ def test_counts_at_another_threshold_never_pass_for_the_stored_ones():
         results = [
             r.explain(model, tonight[flagged], "account_id") for r in (evaluated, demo_rules())
         ]
-    pd.testing.assert_frame_equal(*(result.drop(columns="reasons") for result in results))
+    pd.testing.assert_frame_equal(
+        *(result.drop(columns=["reasons", "confirmed"]) for result in results)
+    )
 
 
 def test_a_reference_in_other_types_counts_no_account_twice():

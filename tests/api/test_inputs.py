@@ -123,10 +123,10 @@ def test_every_bad_setting_is_named_at_once():
     assert "rounds is 0, but must be 'best', 'all' or a number" in str(error.value)
 
 
-def test_transform_takes_the_matching_rule_of_highest_recall():
+def test_transform_takes_the_first_matching_rule_in_claim_order():
     rules, table = demo_rules(None), demo_case(1).table.sample(frac=0.9, random_state=0)
     expected = np.full(len(table), "", object)
-    for counted in sorted(rules, key=lambda c: -c.counts.positives)[::-1]:
+    for counted in sorted(rules, key=lambda c: (-c.precedence, -c.counts.positives))[::-1]:
         expected[naive.matches(counted.rule.conditions, table)] = counted.rule.id
     result = rules.transform(table)
     pd.testing.assert_frame_equal(result.drop(columns="rule_id"), table)

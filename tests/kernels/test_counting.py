@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from te2rules_spark.kernels.bits import all_rows, padded, to_mask
-from te2rules_spark.kernels.counting import all_matches, first_matches, matches, stretches, tally
+from te2rules_spark.kernels.counting import all_matches, first_matches, matches, stretches
 from te2rules_spark.kernels.cover import greedy_cover
+from te2rules_spark.kernels.tallying import Bundles, Totals, tally
 from te2rules_spark.space.boxes import BoxSet, runs_of
 
 BINS = 7
@@ -19,7 +20,7 @@ def random_boxes(seed, rows, dtype=np.uint16):
         allowed = random.random((len(axes), BINS)) < 0.6
         boxes.append(tuple(zip(axes.tolist(), map(runs_of, allowed), strict=True)))
         passing.append(np.take_along_axis(allowed, columns[axes].astype(int), axis=1))
-    return padded(columns), BoxSet.of(boxes), passing
+    return padded(columns), boxes, passing
 
 
 @pytest.mark.parametrize(
@@ -27,29 +28,37 @@ def random_boxes(seed, rows, dtype=np.uint16):
 )
 def test_counts_equal_plain_masks(rows, dtype):
     columns, boxes, passing = random_boxes(rows, rows, dtype)
+    boxes = BoxSet.of(boxes)
     inside = np.array([sides.all(axis=0) for sides in passing])
     first = np.where(inside.any(axis=0), inside.argmax(axis=0), -1)
     assert np.array_equal([to_mask(bits, rows) for bits in matches(columns, rows, boxes)], inside)
     assert np.array_equal(first_matches(columns, rows, boxes), first)
     assert np.array_equal(all_matches(columns, rows, boxes), np.nonzero(inside))
 
-    support, added = np.zeros((2, boxes.size), np.int64)
-    near = np.zeros(len(boxes.boxes.members), np.int64)
-    tally(columns, rows, boxes, support, added, near)
-    assert np.array_equal(support, inside.sum(axis=1))
-    assert np.array_equal(added, np.bincount(first + 1, minlength=boxes.size + 1)[1:])
-    alone = [(~sides & ((~sides).sum(axis=0) == 1)).sum(axis=1) for sides in passing]
-    assert np.array_equal(near, np.concatenate(alone))
 
-    near[:] = 0
-    tally(columns, rows, boxes, support, added, near[: boxes.boxes.starts[3]])
-    assert np.array_equal(support, 2 * inside.sum(axis=1))
-    assert np.array_equal(np.trim_zeros(near, "b"), np.trim_zeros(np.concatenate(alone[:3]), "b"))
+@pytest.mark.parametrize("near", [0, 3, 25])
+@pytest.mark.parametrize("rows", [1, 64, 9_001])
+def test_a_tally_equals_plain_masks(monkeypatch, rows, near):
+    """With bundles this small, some hulls hold most rows and others few."""
+    monkeypatch.setattr("te2rules_spark.kernels.tallying._BUNDLE_BOXES", 2)
+    columns, boxes, passing = random_boxes(rows, rows)
+    boxes, passing = boxes + boxes[::-1], passing + passing[::-1]
+    inside = np.array([sides.all(axis=0) for sides in passing])
+    first = np.where(inside.any(axis=0), inside.argmax(axis=0), -1)
+    bundles = Bundles.of(boxes, near)
+    totals = Totals(*np.zeros((2, len(boxes)), np.int64), np.zeros(bundles.near_sides, np.int64))
+    for _ in range(2):
+        tally(columns, rows, bundles, totals)
+    assert np.array_equal(totals.support, 2 * inside.sum(axis=1))
+    assert np.array_equal(totals.added, 2 * np.bincount(first + 1, minlength=len(boxes) + 1)[1:])
+    alone = [(~sides & ((~sides).sum(axis=0) == 1)).sum(axis=1) for sides in passing[:near]]
+    assert totals.near.tolist() == [2 * count for of_box in alone for count in of_box]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_lazy_cover_equals_plain_greedy(seed):
     columns, boxes, passing = random_boxes(seed, 500)
+    boxes = BoxSet.of(boxes)
     inside = np.array([sides.all(axis=0) for sides in passing])
     weights = np.random.default_rng(seed).integers(1, 4, 500).astype(float)
     expected, left = [], weights.copy()

@@ -1,6 +1,5 @@
 """Pipeline steps at the edges of what they take, and those that rules cannot follow."""
 
-
 import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV

@@ -54,7 +54,7 @@ def test_a_stage_without_pairs_ends_cleanly_and_says_so():
 
 
 def test_the_majority_class_stops_at_the_candidate_limit(monkeypatch):
-    monkeypatch.setattr("te2rules_spark.search.paper.MOST_CANDIDATES", 1_000)
+    monkeypatch.setattr("te2rules_spark.search.apriori.MOST_CANDIDATES", 1_000)
     model, table, flagged = demo_case()
     rules = demo_miner(method="paper", max_rules=None, target=0, min_precision=1.0).fit(
         model, table
