@@ -71,15 +71,17 @@ def choose_rules(
         with progress.phase("confirm"):
             verdicts |= verdicts_on(search, [rule for rule in verdicts if rule not in known])
         with progress.phase("tail", population.census.rows(Role.ACCOUNT), "accounts"):
-            # An earlier run has already sought better for the accounts of its borderline rules.
-            _add_tail(search, verdicts, settled=reusable.keys() & known.keys())
+            # The accounts of an earlier tail's borderline rules are left as they are.
+            _add_tail(search, verdicts, settled=reusable)
     listed = replace(listed, rules=marked(listed.rules, known | verdicts))
     in_order = sorted(verdicts, key=lambda rule: not verdicts[rule])
     with progress.phase("count"):
         claimed = population.tally([population.grid.box(rule) for rule in in_order], [Role.ACCOUNT])
         accounts = dict(zip(in_order, claimed.added[1].tolist(), strict=True))
         used = [rule for rule in in_order if accounts[rule] and rule not in usable]
-        tally = population.tally([population.grid.box(rule) for rule in used])
+        # An account's drivers order its reasons. Only without them must near misses do that.
+        near = 0 if search.settings.drivers else min(len(used), MOST_TELLING)
+        tally = population.tally([population.grid.box(rule) for rule in used], near=near)
         tail = marked(counted_rules(used, tally, reusable.values()), verdicts)
 
     tail_fidelity = fidelity_of(population, tail)

@@ -139,7 +139,7 @@ def test_the_latest_date_takes_a_list_that_was_mined_since(command, explain):
     assert used(explain("--run-date", "2026-01-01")) == newer.folder
 
 
-def test_the_runs_of_the_first_release_are_found_and_reproduced(tmp_path, monkeypatch, capsys):
+def test_the_runs_of_the_first_release_are_found_and_used(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "copy"))
     (listed,), (explained,) = Path("rules").iterdir(), Path("explained").iterdir()
     flags = "--model model.json --data accounts.csv --engine local --id-col account_id --refresh"
@@ -149,4 +149,7 @@ def test_the_runs_of_the_first_release_are_found_and_reproduced(tmp_path, monkey
     assert (used(result), used(result, "previous")) == (listed, explained)
     columns = ["account_id", "score", "status", "rule_id", "support", "positives"]
     before = pd.read_parquet(explained / "explanations", columns=columns)
-    pd.testing.assert_frame_equal(result.explanations[columns], before)
+    # An account changes its rule only to get a confirmed one, which that release did not seek.
+    kept = result.explanations["rule_id"] == before["rule_id"]
+    pd.testing.assert_frame_equal(result.explanations[columns][kept], before[kept])
+    assert kept.mean() > 0.8 and result.explanations["confirmed"][~kept].all()

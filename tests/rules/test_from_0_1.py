@@ -42,11 +42,15 @@ def test_files_open_whole(path):
 @pytest.mark.parametrize(
     ("name", "settings"), [("classifier", {}), ("thresholded", {}), ("stopped", {"rounds": "best"})]
 )
-def test_every_account_keeps_its_rule(name, settings):
+def test_every_account_keeps_its_rule_unless_it_gains_a_confirmed_one(name, settings):
     (rules, tail), model = load(name), model_of(name)
     expected = pd.read_csv(FOLDER / "explained.csv", index_col="id")[name].dropna()
-    explained = rules.explain(model, ACCOUNTS, "id", previous=tail, **settings)
-    assert explained.set_index("id")["rule_id"].to_dict() == expected.to_dict()
+    with rules.explaining(model, ACCOUNTS, "id", previous=tail, **settings) as run:
+        explained = run.explanations.set_index("id")
+    moved = explained[explained["rule_id"] != expected]
+    confirmed = {c.rule.id for c in (*run.summary.listed.rules, *run.tail) if c.confirmed}
+    assert moved["confirmed"].all() and not confirmed & set(expected[moved.index])
+    assert len(moved) < len(explained) / 2
     assert "model has changed" not in str(rules.evaluate(model, ACCOUNTS, **settings))
     with pytest.warns(UserWarning, match="mining run"):
         rules.explain(model, ACCOUNTS.loc[expected.index], "id", **settings)
