@@ -135,7 +135,6 @@ def open_inputs(
         ensemble, settings = finish_inheriting(ensemble, settings, given, heir_of)
     unnamed, ensemble = ensemble, name_features(ensemble, frame, settings, others)
     settings = settings.model_copy(update={"categories": _needed(settings, unnamed, ensemble)})
-    ensemble = replace(ensemble, notes=(*ensemble.notes, *_vector_notes(ensemble, frame)))
     if "features" in given:
         _check_features(settings, ensemble, frame)
     earlier = earlier and still_applicable(earlier, frame)
@@ -210,13 +209,3 @@ def _open_like(frame: Frame, ensemble: Ensemble, name: str, data: Any) -> Frame:
     if type(other) is not type(frame):
         raise InputError(f"{name} and the data must both be Spark DataFrames, or neither.")
     return other
-
-
-def _vector_notes(ensemble: Ensemble, frame: Frame) -> list[str]:
-    sources = sorted({f.element_of[0] for f in ensemble.features if f.element_of})
-    return [
-        f"SQL cannot read the vector column {name!r}. Before running a rule's SQL, replace that "
-        "column with pyspark.ml.functions.vector_to_array of it."
-        for name in sources
-        if name in frame.names and frame.is_vector(name)
-    ]

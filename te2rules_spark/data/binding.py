@@ -104,7 +104,8 @@ def rebind(columns: Iterable[Column], frame: Frame, needed_by: str) -> dict[str,
     """The same columns, in the types that this table has for them."""
     columns = list(columns)
     require_columns(frame, [column.source for column in columns], f"the {needed_by}")
-    return {column.name: _typed(column, frame.type_of(column.source)) for column in columns}
+    typed = (_typed(column, frame.type_of(column.source)) for column in columns)
+    return {c.name: replace(c, in_vector=frame.is_vector(c.source)) for c in typed}
 
 
 def require_columns(frame: Frame, names: Iterable[str], needed_by: str) -> None:

@@ -96,7 +96,7 @@ class SparkFrame:
         return frame
 
     def speaks_sql(self, columns: Iterable[RuleColumn]) -> bool:
-        """SQL has no way into a vector."""
+        """SQL reads a vector only slowly, by way of JSON."""
         return not any(self.is_vector(column.source) for column in columns)
 
     def with_sql(self, name: str, sql: str) -> DataFrame:

@@ -23,6 +23,8 @@ class Column:
     """Values with `sentinel[0] < x <= sentinel[1]` count as missing."""
     yes_no: bool = False
     """The column holds only 0 and 1, so its conditions read as yes or no."""
+    in_vector: bool = False
+    """What holds it is a Spark ML vector, which SQL cannot index as it does an array."""
 
     @property
     def source(self) -> str:

@@ -21,6 +21,13 @@ _AWKWARD = re.compile(r"([\\'\x00-\x1f\x7f]|\$(?=\{))")
 # times slower, and past 64 KB it fails. With array_sort, for which Spark generates no code,
 # anywhere inside, it compiles many small methods instead.
 _MOST_CONDITIONS_IN_ONE_METHOD = 20
+# JSON is SQL's only way into a vector. The first part serves one that has been made an array.
+_VECTOR_ELEMENT = (
+    "coalesce(from_json(to_json(struct({x} AS v)), 'v array<double>').v[{at}], "
+    "transform(array(from_json(to_json(struct({x} AS v)), "
+    "'v struct<indices:array<int>,values:array<double>>').v), v -> if(v.indices IS NULL, "
+    "v.values[{at}], coalesce(try_element_at(map_from_arrays(v.indices, v.values), {at}), 0D)))[0])"
+)
 
 
 def rule_sql(rule: Rule, columns: Columns) -> str:
@@ -84,8 +91,11 @@ def _text(text: str) -> str:
 
 
 def _reference(column: Column) -> str:
-    slot = f"[{column.element_of[1]}]" if column.element_of else ""
-    return identifier(column.source) + slot
+    source = identifier(column.source)
+    if column.element_of is None:
+        return source
+    at = column.element_of[1]
+    return _VECTOR_ELEMENT.format(x=source, at=at) if column.in_vector else f"{source}[{at}]"
 
 
 def _stand_ins(column: Column, with_nan: bool = True) -> list[str]:

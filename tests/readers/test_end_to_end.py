@@ -74,6 +74,7 @@ def test_a_spark_model_is_explained_exactly(spark, kind, tmp_path, request):
     else:
         found = mine_save_load_explain(case, table, with_ids(table), tmp_path)
     prepared = ensemble.prepare(frame) if ensemble.prepare else frame
-    for vector in {"vector", "scaled"} & set(prepared.columns):  # SQL cannot index a vector
-        prepared = prepared.withColumn(vector, vector_to_array(vector))
     assert_sql_selects_the_counted_rows(prepared, *found)
+    if "vector" in table:
+        as_array = prepared.withColumn("vector", vector_to_array("vector"))
+        assert_sql_selects_the_counted_rows(as_array, *found)
