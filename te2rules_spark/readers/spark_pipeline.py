@@ -89,6 +89,9 @@ class Lineage:
         place, params = columns_of(stage, "output").index(column), stage.params
         # With these options, a stage tells NaN from null, where a rule has one kind of missing.
         is_apart = _keeps_invalid(stage) or not np.isnan(float(params.get("missingValue", "nan")))
+        if kind == "Binarizer":  # Spark 3 hands a null on, where Spark 4 makes it 0.
+            takers = [each for each in self._stages if column in columns_of(each, "input")]
+            is_apart = not takers or any(self._invalid(each) != "error" for each in takers)
         if is_apart or name == column or self._is_vector(name):
             return None
         slot = self.number(name)
