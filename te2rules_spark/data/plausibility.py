@@ -62,7 +62,7 @@ def check_inputs(ensemble: Ensemble, rows: pa.Table) -> None:
 
 def _fit(bounds: Floats, values: Floats) -> float:
     """The share of values near the bounds, or of bounds near the values, whichever is less."""
-    if not len(bounds) or not len(values):
+    if not len(bounds) or len(values) < 2:
         return 1.0
     return min(_share_near(bounds, values), _share_near(values, bounds))
 
@@ -86,9 +86,10 @@ def _share_near(numbers: Floats, others: Floats) -> float:
 
 
 def _values(feature: Feature, rows: pa.Table) -> Floats:
+    """Each counts once, since a column of nearly all zeros is split among its rare values."""
     values = as_float64(rows[feature.source].combine_chunks())
     low, high = feature.sentinel or (np.inf, np.inf)
-    return _finite(values[~((low < values) & (values <= high))])
+    return np.unique(_finite(values[~((low < values) & (values <= high))]))
 
 
 def _finite(numbers: Floats) -> Floats:

@@ -164,3 +164,14 @@ def test_a_nameless_model_on_columns_in_another_order_is_refused_by_a_run(namele
     nameless.save_model(tmp_path / "model.json")
     with pytest.raises(InputError, match="do not fit it"):
         RuleMiner().fit(tmp_path / "model.json", loans(300).iloc[:, ::-1])
+
+
+def test_rare_indicators_and_columns_of_nearly_all_zeros_are_not_refused():
+    rng = np.random.default_rng(0)
+    shares = [0.004, 0.01, 0.015, 0.3, 0.5, 0.99]
+    table = pd.DataFrame({f"is_{share}": (rng.random(4000) < share) * 1 for share in shares})
+    table["gain"] = np.where(rng.random(4000) < 0.02, rng.integers(5000, 9000, 4000), 0)
+    flags = table.iloc[:, :3].any(axis=1) | (table.gain > 7000)
+    model = zoo.xgb(min_child_weight=0)(SIZE).fit(table.to_numpy(), flags)
+    tables = [table, table.head(400), table.head(30), table[flags], table[~flags]]
+    assert all(check(model, rows).is_fed_in_order for rows in tables)
