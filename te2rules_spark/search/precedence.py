@@ -51,6 +51,6 @@ def _flaws(search: Search, boxes: Sequence[Box], cells: Bins) -> Floats:
     is_idle = responses.idle_sides(cells, {side for box in boxes for side in box})
     flaws = np.zeros((len(boxes), len(cells)))
     for of_rule, box in zip(flaws, boxes, strict=True):
-        of_rule += ~np.isin(drivers, [axis for axis, _ in box])
+        of_rule += tuning.DRIVER_LOSS * ~np.isin(drivers, [axis for axis, _ in box])
         of_rule += sum(tuning.SIDE_LOSS + is_idle[side] for side in box)
     return flaws

@@ -15,8 +15,9 @@ RESPONSE_ROWS = 8
 """A list rule's bounds are judged on so many of its rows. More changed no benchmark."""
 SAMPLED_ROWS = 1_024
 """These are enough to measure the scores' spread, and to put a list in claim order."""
-SIDE_LOSS = 0.1
-"""What a condition costs a rule in the claim order. An idle one, or a missing driver, costs 1."""
+SIDE_LOSS, DRIVER_LOSS = 0.1, 3.0
+"""In the claim order, what a rule loses by any condition, and by not naming a row's main driver.
+An idle condition costs it 1."""
 
 # The stages
 
