@@ -87,7 +87,7 @@ def test_names_that_xgboost_does_not_hold_come_from_the_categories_setting():
     codes = pd.DataFrame({"word": [0, 1, 2] * 60})
     make = zoo.xgb(enable_categorical=True, feature_types=["c"])
     model = make(SIZE).fit(codes.to_numpy(), codes.word == 1)
-    tonight = pd.DataFrame({"word": ["über", "öl", "abc"]})
+    tonight = pd.DataFrame({"word": ["über", "öl", "abc"] * 10})
     with pytest.raises(InputError, match="categories="):
         texts(model, tonight)
     assert texts(model, tonight, categories={"word": names}) == ["word = öl"]
