@@ -97,6 +97,10 @@ def test_the_user_can_vouch_for_a_long_value_and_for_an_account_named_total(read
     assert len(read(total, where="id is not null")) == 2
 
 
+def test_a_row_with_a_known_category_is_an_account_whatever_its_name(read):
+    assert read({"a.csv": HEADER + ROW + "Sum,2,true,DE,1,\n"})[1] == ["Sum", 2.0, True, "DE", 1]
+
+
 def test_a_named_encoding_and_null_value(read):
     text = (HEADER + "7,n/a,0,DE,1,\n").replace(",", "\t").encode("iso-8859-1")
     rows = read({"a.tsv.gz": gzip.compress(text)}, encoding="iso-8859-1", nullValue="n/a")
@@ -133,6 +137,8 @@ def test_a_header_alone_is_an_empty_table(read):
         (HEADER + '5,1,true,DE,1,"a, b\n' + ROW + '6,1,true,DE,1,"c"\n' + ROW, "not closed"),
         (HEADER + '"5,1,true,DE,1,\n6",1,true,DE,1,\n', "column id is not closed"),
         (CSV + "Total,3,,,,\n", "row of totals"),
+        (CSV + "Total (3 accounts),3,,,,\n", "row of totals"),
+        (CSV + "Total général,3,,,,\n", "row of totals"),
         (CSV + " GRAND TOTAL,3,,,,\n" + ROW, "row of totals"),
         (HEADER + "1,2.5,3,DE,1,\n" * 4 + "合計,10,12,,,\n", "row of totals"),
         ("Accounts, January\n1,2\n", "must name the columns.*It reads: Accounts, January"),

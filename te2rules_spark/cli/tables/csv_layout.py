@@ -17,6 +17,7 @@ from te2rules_spark.cli.tables import csv_rows
 from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.where import columns_named
 from te2rules_spark.errors import InputError
+from te2rules_spark.rules.rule import Category
 
 Kind = Literal["number", "integer", "boolean", "category"]
 
@@ -154,7 +155,24 @@ def refuses_totals(
     if is_whole and csv_rows.ends_in_sums(numbers, dialect.decimal):
         raise InputError(csv_rows.row_of_totals(path, first))
     is_category = any(re.match(csv_rows.TOTAL, str(name)) for name in features.get(first) or ())
-    return not (is_category or columns_named(where, [first]))
+    return not (
+        is_category or columns_named(where, [first]) or _has_account_total(sample, features)
+    )
+
+
+def _has_account_total(
+    sample: Mapping[str, Sequence[str | None]], features: Mapping[str, Sequence[Category] | None]
+) -> bool:
+    """Whether a row that starts like one of totals is an account, as it has a known category."""
+    known = {name: set(values or ()) for name, values in features.items()}
+    return any(
+        re.match(csv_rows.TOTAL, next(filter(None, row), ""))
+        and any(
+            cell and cell.strip() in known.get(name, ())
+            for name, cell in zip(sample, row, strict=True)
+        )
+        for row in zip(*sample.values(), strict=True)
+    )
 
 
 def column_kinds(

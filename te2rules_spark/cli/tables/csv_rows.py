@@ -6,8 +6,12 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(total|totals|totale|totaal|sum|summe|gesamt)\s*:?\s*$"
-"""The first filled cell of a spreadsheet's row of totals."""
+TOTAL = (
+    r"(?i)^\s*((grand|sub|eind)[ -]?)?"
+    r"(total|totals|totale|totaal|sum|summe|gesamt(summe|ergebnis)?)"
+    r"( g.n.ral| geral| complessivo)?\s*(\(\d[^)]*\))?\s*:?\s*$"
+)
+"""The first filled cell of a spreadsheet's row of totals, perhaps with a count in brackets."""
 
 # Arrow's patterns cannot repeat without end, and so many separators are proof enough.
 _MOST_SEPARATORS = 200
