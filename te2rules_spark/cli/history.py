@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from te2rules_spark import storage
+from te2rules_spark import __version__, storage
 from te2rules_spark.cli.runs import EXPLANATIONS, MANIFEST, RULES, TAIL
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import ModelId
@@ -33,6 +33,7 @@ class PastRun(BaseModel):
     inputs: dict[str, Any]
     counts: dict[str, Any]
     files: list[str]
+    versions: dict[str, Any] = {}
 
     @property
     def model_id(self) -> ModelId:
@@ -42,8 +43,17 @@ class PastRun(BaseModel):
         """A night without flags, or on a queue, says nothing about which rules still hold."""
         return bool(self.counts.get("tail_rules" if name == TAIL else "rules"))
 
-    def started_from(self, other: PastRun) -> bool:
-        return str(self.inputs.get("rules")).split("/")[-2:-1] == [os.path.basename(other.folder)]
+    def started_from(self, other: PastRun, role: str = "rules") -> bool:
+        return str(self.inputs.get(role)).split("/")[-2:-1] == [os.path.basename(other.folder)]
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether the same inputs would lead the search to the same rules again."""
+        # A run that counted no borderline accounts had a search that confirmed no rule.
+        is_alike = (
+            self.versions.get("te2rules_spark") == __version__ and "borderline" in self.counts
+        )
+        return is_alike and not self.settings.get("time_limit")
 
 
 @dataclass(frozen=True)

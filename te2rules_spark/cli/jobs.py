@@ -146,7 +146,7 @@ def _load_list_and_tail(run: Run, options: ExplainOptions) -> tuple[Found, RuleL
         options.out, lambda past: past.command == "explain" and has_this_model(past)
     )
     if repeated:
-        tails = [found for found in tails if found.run is repeated] or tails
+        tails = _tails_to_repeat(repeated, tails)
         # Until a later date has run, a rerun may be meant to try a list that was mined since.
         if history.is_old(options.out):
             own = _used_by(repeated, own) or own
@@ -156,8 +156,21 @@ def _load_list_and_tail(run: Run, options: ExplainOptions) -> tuple[Found, RuleL
     return chosen, run.read_list("previous", tails[0]) if tails else None
 
 
-def _used_by(past: PastRun, lists: list[Found]) -> list[Found]:
-    return [found for found in lists if found.run and past.started_from(found.run)]
+def _tails_to_repeat(past: PastRun, tails: list[Found]) -> list[Found]:
+    """The tail that `past` started from or, where that would not repeat it, the one that it made.
+
+    Its own tail is second best: a search that starts there may confirm a rule that it did not.
+    """
+    own = [found for found in tails if found.run is past]
+    if not past.is_repeatable:
+        return own or tails
+    if "previous" not in past.inputs:
+        return [found for found in tails if not found.run]  # Only one that the user named.
+    return _used_by(past, tails, "previous") or own or tails
+
+
+def _used_by(past: PastRun, files: list[Found], role: str = "rules") -> list[Found]:
+    return [found for found in files if found.run and past.started_from(found.run, role)]
 
 
 def _refresh(run: Run, options: ExplainOptions, found: Found) -> Run:

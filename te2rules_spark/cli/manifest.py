@@ -1,4 +1,4 @@
-"""What a run says of itself in manifest.json. It holds no row and no reader option."""
+"""What a run says of itself in manifest.json. It holds no row, rare value or reader option."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 from te2rules_spark import __version__
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
+from te2rules_spark.rules.saved import without_rare_values
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow")
 
@@ -20,7 +21,8 @@ def book_figures(book: RuleBook) -> dict[str, Any]:
             counts["holdout"] = asdict(book.holdout)
         if book.refresh:
             counts["refresh"] = {fate: len(ids) for fate, ids in asdict(book.refresh).items()}
-    return {"settings": book.used_settings, "counts": counts, **_remarks(book)}
+    settings = without_rare_values(book.used_settings, book)
+    return {"settings": settings, "counts": counts, **_remarks(book)}
 
 
 def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
@@ -42,7 +44,8 @@ def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
         asdict(total) | {"label": names.label(total.feature), "code": names.code(total.feature)}
         for total in summary.drivers
     ]
-    return {"settings": summary.settings, "counts": counts, "drivers": drivers, **_remarks(summary)}
+    settings = without_rare_values(summary.settings, summary.listed)
+    return {"settings": settings, "counts": counts, "drivers": drivers, **_remarks(summary)}
 
 
 def versions(spark: Any) -> dict[str, str | None]:

@@ -69,9 +69,9 @@ def _worked_out(options: WhyOptions, run: PastRun | None, history: History) -> C
     if run:
         rules, tail = _lists_of(run)
         # That night may have had another threshold or precision than its list.
-        used = {
-            name: run.settings[name] for name in settings_of(RuleList.why) if name in run.settings
-        }
+        # Its manifest leaves out the names of rare categories.
+        stated = run.settings | {"categories": tail.book.used_settings.get("categories")}
+        used = {name: stated.get(name) for name in settings_of(RuleList.why)}
         settings = {name: value for name, value in used.items() if value is not None} | settings
     else:
         rules = RuleList.load(history.find(str(options.rules), runs.RULES)[0].file)

@@ -54,12 +54,16 @@ def to_json(book: RuleBook, *, masked: bool = False) -> str:
     `masked` leaves out rare values. The file then opens only if its rules name none.
     """
     rare = {name: sorted(values, key=repr) for name, values in book.rare.items()}
-    optional = {"overrides": _settings(book.overrides, book, masked), "rare": not masked and rare}
+    settings, overrides = (
+        without_rare_values(each, book) if masked else dict(each)
+        for each in (book.settings, book.overrides)
+    )
+    optional = {"overrides": overrides, "rare": not masked and rare}
     fields = {
         "format": FORMAT,
         "version": VERSION,
         **{name: getattr(book, name) for name in _RECORDS},
-        "settings": _settings(book.settings, book, masked),
+        "settings": settings,
         **({name: value for name, value in optional.items() if value}),
         "seconds": dict(book.seconds),
         "columns": list(book.columns.values()),
@@ -103,8 +107,9 @@ def _cause(error: Exception) -> str:
     return f"{where} is {reprlib.repr(mistake['input'])}. {mistake['msg']}"
 
 
-def _settings(settings: Mapping[str, Any], book: RuleBook, masked: bool) -> dict[str, Any]:
-    if not (masked and settings.get("categories")):
+def without_rare_values(settings: Mapping[str, Any], book: RuleBook) -> dict[str, Any]:
+    """Settings to share. `categories` is in code order, so a column goes whole or not at all."""
+    if not settings.get("categories"):
         return dict(settings)
     common = {name: c for name, c in settings["categories"].items() if name not in book.rare}
     return {**settings, "categories": common or None}

@@ -115,10 +115,39 @@ def test_rerunning_an_old_date_reproduces_it(shop, command, explain, retrained, 
 
     again = night(2)
     pd.testing.assert_frame_equal(again.explanations, first.explanations)
-    assert (used(again), used(again, "previous")) == (used(first), first.folder)
+    assert (used(again), used(again, "previous")) == (used(first), used(first, "previous"))
     assert sorted(os.listdir("rules")) == lists
     after = night(4, *retrain)
     assert (used(after), used(after, "previous")) == (used(latest), latest.folder)
+
+
+def test_a_rerun_starts_where_its_date_did_or_else_from_that_dates_tail(shop, explain):
+    def night(day, *flags):
+        return explain("--run-date", f"2026-01-0{day}", "--previous", "ex", *flags)
+
+    night(1)
+    first = night(1)
+    assert "previous" not in first.manifest["inputs"]
+    tuesday = ("--data", shop.folder / "tuesday.parquet")
+    night(2, *tuesday)
+    second = night(2, *tuesday)
+    assert used(second, "previous") == first.folder
+    shutil.rmtree(first.folder)
+    assert used(night(2, *tuesday), "previous") == second.folder
+    timed = night(3, "--time-limit", 600)
+    assert used(night(3), "previous") == timed.folder
+
+
+def test_a_manifest_names_no_rare_category_and_why_does_without(shop, command, capsys):
+    is_rare = shop.monday.country == "MX"
+    shop.monday[~is_rare | (is_rare.cumsum() == 1)].to_parquet("one.parquet")
+    mined = command("mine", "--out", "rules", "--data", "one.parquet")
+    night = command("explain", "--rules", "rules", "--out", "ex", "--data", "one.parquet")
+    for run in (mined, night):
+        assert "MX" not in json.dumps(run.manifest["settings"])
+    row = night.explanations.iloc[0]
+    assert main(["why", str(row.account_id), "--run", "ex", "--account", "one.parquet"]) == 0
+    assert row.rule_id in capsys.readouterr().out
 
 
 def test_mining_an_old_date_again_leaves_the_live_list(shop, command):
