@@ -34,6 +34,8 @@ _TABLE_TYPES = {
     "precision": float,
     "recall": float,
     "added": int,
+    "confirmed": bool,
+    "claims": int,
 }
 
 
@@ -87,8 +89,12 @@ class RuleList:
         return self.book.stages
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row per rule. `added` is the flagged rows that no earlier rule covers."""
+        """A row per rule. `added` is the flagged rows that no earlier rule covers.
+
+        `claims` is the rule's place in the order in which rules claim a row, 1 for the first.
+        """
         columns, flagged = self.book.columns, self.fidelity.flagged
+        places = {counted.rule: n for n, counted in enumerate(self.book.by_priority(), start=1)}
         records = [
             (
                 rule.id,
@@ -100,8 +106,10 @@ class RuleList:
                 counts.precision,
                 counts.positives / flagged if flagged else float("nan"),
                 counts.added,
+                confirmed,
+                places[rule],
             )
-            for rule, counts in ((counted.rule, counted.counts) for counted in self)
+            for rule, counts, confirmed in ((c.rule, c.counts, c.confirmed) for c in self)
         ]
         names = ["rule_id", "text", "sql", *_TABLE_TYPES]
         return pd.DataFrame(records, columns=names).astype(_TABLE_TYPES)

@@ -179,7 +179,7 @@ def _standing(card: Card) -> str:
     if card.confirmed:
         return "It fits a pattern that holds on new accounts too"
     run = "the mining run" if card.counted_on == "mining run" else "this run"
-    return f"It is a borderline case: its rule is true of {run} only"
+    return f"It is a borderline case: its rule is not confirmed beyond {run}"
 
 
 def _rule_name(card: Card) -> str:

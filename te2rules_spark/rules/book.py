@@ -290,7 +290,7 @@ class ExplainSummary:
 
     @property
     def borderline(self) -> int:
-        """Accounts whose rule is not confirmed, and so is known to be true of this run only."""
+        """Accounts whose rule is not confirmed: it failed on new rows, or was never tried."""
         rules = (*self.listed.rules, *self.tail.rules)
         return sum(
             self.accounts.get(rule, 0) for rule in {c.rule.id for c in rules if not c.confirmed}

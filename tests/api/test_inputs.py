@@ -1,5 +1,6 @@
 """Tables and settings as users bring them: each works, or gets one clear error."""
 
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -174,3 +175,15 @@ def test_a_share_is_held_out_of_many_equal_rows_too(seed):
 def test_numpy_values_are_settings_like_any_other():
     settings = RuleMiner(target=np.int64(1), categories={"plan": np.array([10, 20])}).settings
     assert repr((settings.target, settings.categories)) == "(1, {'plan': [10, 20]})"
+
+
+def test_the_table_of_rules_says_which_are_confirmed_and_which_claims_a_row_first():
+    rules, table = demo_rules(), demo_case().table
+    listed = rules.to_pandas()
+    assert list(listed)[-2:] == ["confirmed", "claims"]
+    assert listed["confirmed"].tolist() == [counted.confirmed for counted in rules]
+    assert sorted(listed["claims"]) == list(range(1, len(rules) + 1))
+    in_order = listed.sort_values("claims")
+    assert re.findall(r"r[0-9a-f]{12}", rules.to_sql()) == in_order["rule_id"].tolist()
+    first = in_order.iloc[0]
+    assert (rules.transform(table)["rule_id"] == first["rule_id"]).sum() == first["support"]

@@ -98,7 +98,7 @@ def test_the_whole_card():
 
 def test_an_unconfirmed_rule_makes_a_borderline_case():
     text = str(show_explanation(with_findings(confirmed=False)))
-    assert "It is a borderline case: its rule is true of this run only" in text
+    assert "It is a borderline case: its rule is not confirmed beyond this run" in text
 
 
 def test_old_rows_of_a_table_that_gained_the_new_columns():

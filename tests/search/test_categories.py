@@ -47,6 +47,23 @@ def test_rare_titles_that_share_one_input_are_never_listed(handle_unknown):
     naive.assert_counts_are_exact(rules, table, model.predict(table))
 
 
+def test_titles_that_every_split_sends_the_same_way_stay_together():
+    random = np.random.default_rng(0)
+    job, debt = random.integers(158, size=6_000), random.random(6_000).round(2)
+    table = pd.DataFrame({"job": pd.Categorical([f"title {n:03}" for n in job]), "debt": debt})
+    model = LGBMClassifier(n_estimators=8, num_leaves=4, min_data_per_group=10, verbose=-1)
+    model.fit(table, debt + 0.4 * (job < 20) + random.normal(0, 0.1, 6_000) > 0.9)
+    splits = model.booster_.trees_to_dataframe().query("split_feature == 'job'")["threshold"]
+    lefts = [{f"title {int(code):03}" for code in split.split("||")} for split in splits]
+    ways = {title: tuple(title in left for left in lefts) for title in table.job.cat.categories}
+    with RuleMiner().fit(model, table).explaining(model, table.assign(id=0), "id") as run:
+        rules = [*run.summary.listed.rules, *run.tail]
+    sets = [c.values for r in rules for c in r.rule.conditions if isinstance(c, Categories)]
+    assert sets and max(map(len, sets)) <= 158 / 2
+    for values in sets:
+        assert {ways[v] for v in values}.isdisjoint(ways[v] for v in ways.keys() - set(values))
+
+
 def with_addresses():
     """The model knows 40 addresses of 6 rows each for bad, and 8 of 60 rows each."""
     random = np.random.default_rng(0)
