@@ -7,9 +7,9 @@ Score curves say what each single change would do. If one turns the verdict, the
 3. Else any, though it may be a chance dip in the trees.
 
 Among equals the smallest wins, by the share of rows that it passes. If no single change is
-enough, the one that helps most is made, and the search goes on from there. Once the verdict has
-turned, each of several changes is taken back and chosen again, which shrinks or drops it.
-Every result is verified by scoring it.
+enough, the one that helps most is made, and the search goes on from there. Where that stalls, it
+starts from the typical account instead. Once the verdict has turned, each of several changes is
+taken back and chosen again, which shrinks or drops it. Every result is verified by scoring it.
 """
 
 from __future__ import annotations
@@ -75,7 +75,7 @@ def counterfactuals(
         rows = rows[chosen[rows, change] != NO_CHANGE]
         is_done[rows], totals = search.scored(rows, chosen[rows])
         rows, totals = rows[~is_done[rows]], totals[~is_done[rows]]
-    chosen[~is_done] = NO_CHANGE
+    chosen[~is_done] = search.from_typical(np.flatnonzero(~is_done))
 
     several = np.flatnonzero(chosen[:, 1] != NO_CHANGE)
     for change in np.flatnonzero((chosen[several] != NO_CHANGE).any(axis=0)).tolist():
@@ -119,6 +119,28 @@ class _Search:
                 )
                 found[part] = choose(rises, totals[part], places, is_free[part])
         return found
+
+    def from_typical(self, rows: Ints) -> Ints:
+        """Make every column typical, and give back each own value that the verdict can bear.
+
+        Of two causes that each suffice, removing one does not help, so no curve shows the way.
+        """
+        chosen, typical = np.full((len(rows), MOST_CHANGES), NO_CHANGE), self._moves.typical
+        if not (len(rows) and len(typical)):
+            return chosen
+        places = self._places.of(rows)
+        slots = np.where((typical < places.lower) | (typical >= places.higher), typical, NO_CHANGE)
+        turned = np.flatnonzero(self.scored(rows, slots)[0])
+        rows, slots = rows[turned], slots[turned]
+        for column in np.flatnonzero((slots != NO_CHANGE).any(axis=0)).tolist():
+            tried = slots.copy()
+            tried[:, column] = NO_CHANGE
+            slots[self.scored(rows, tried)[0], column] = NO_CHANGE
+        is_few = (slots != NO_CHANGE).sum(axis=1) <= MOST_CHANGES
+        made_first = np.argsort(slots == NO_CHANGE, axis=1, kind="stable")[:, :MOST_CHANGES]
+        slots = np.take_along_axis(slots, made_first, axis=1)
+        chosen[turned[is_few], : slots.shape[1]] = slots[is_few]
+        return chosen
 
     def _changed(self, rows: Ints, chosen: Ints) -> Bins:
         cells, (row, change) = self._cells[rows], np.nonzero(chosen != NO_CHANGE)

@@ -133,3 +133,16 @@ def test_the_models_thresholds_stand_in_for_a_profile(kind):
     changes, _ = turned(case.model, case.table, rows, from_model=True, **case.settings)
     assert all(changes)
     assert not case.predict(changed(rows, changes))[1].any()
+
+
+def test_a_flag_with_two_causes_that_each_suffice_is_cleared():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(100, size=(3000, 4)), columns=list("abcd"))
+    model = DecisionTreeClassifier(random_state=0).fit(table, (table.a > 80) | (table.b > 80))
+    rows = table[(table.a > 80) & (table.b > 80)]
+    # Neither change moves the score until the other is made.
+    changes, _ = turned(model, table, rows)
+    assert {tuple((c["feature"], c["becomes"]) for c in own) for own in changes} == {
+        (("a", "80"), ("b", "80"))
+    }
+    assert not any(turned(model, table, rows, features={"a": {"direction": "up"}})[0])
