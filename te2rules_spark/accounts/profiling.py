@@ -102,12 +102,12 @@ def _usual_numbers(values: pa.Array, bins: Ints, rows: Ints, is_whole: bool) -> 
     reach = np.maximum(reach, FEWEST_ROWS_TO_NAME / total / 2)
     lows, highs = (numbers[at(np.clip(levels + way, edge, 1 - edge))] for way in (-reach, reach))
     is_integral = bool((numbers == np.floor(numbers)).all())
-    found = set()
-    for place, low, high in zip(at(levels).tolist(), lows.tolist(), highs.tolist(), strict=True):
-        number = float(numbers[place])
-        if is_common[place] and math.isfinite(number):
-            found.add(_common_number(number, values.type == pa.float32()))
-        elif math.isfinite(high - low):
+    places = at(levels)
+    is_kept = is_common[places] & np.isfinite(numbers[places])
+    common = np.unique(numbers[places[is_kept]]).tolist()
+    found = {_common_number(number, values.type == pa.float32()) for number in common}
+    for number, low, high in np.column_stack([numbers[places], lows, highs])[~is_kept].tolist():
+        if math.isfinite(high - low):
             digits = -math.floor(math.log10(high - low or abs(number) / 10 or 1))
             number = round(number, min(digits, 0) if is_integral else digits) + 0.0
             found.update([number] if lows[0] <= number <= highs[-1] else [])

@@ -10,6 +10,7 @@ from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import padded
 from te2rules_spark.kernels.scoring import margins
 from te2rules_spark.search import tuning
+from te2rules_spark.search.one_hot import one_hot_groups
 from te2rules_spark.search.search import Search
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 
@@ -45,7 +46,7 @@ def _imitations(search: Search, real: Sample, count: int) -> Sample:
     _, appeals = _scored(search, real.cells, real.weights)
     running = np.cumsum(real.weights * appeals)
     parents = np.searchsorted(running, (np.arange(count) + 0.5) * running[-1] / count)
-    groups = _one_hot_groups(real.cells[:_SURVEYED_ROWS])
+    groups = one_hot_groups(real.cells[:_SURVEYED_ROWS])
     ties = _ties(real.cells[:_SURVEYED_ROWS], groups)
     cells, lineage = real.cells[parents], appeals[parents]
     for share in tuning.FURTHER_PARENTS:
@@ -104,16 +105,3 @@ def _ties(cells: Bins, groups: Ints) -> Floats:
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     by_rows = np.maximum.reduceat(np.abs(spread) / np.outer(scale, scale), starts, axis=0)
     return np.maximum.reduceat(by_rows, starts, axis=1)
-
-
-def _one_hot_groups(cells: Bins) -> Ints:
-    """Number the axes so that neighbours of which at most one is ever on share a number."""
-    groups, taken, number = [], None, -1
-    for column in np.ascontiguousarray(cells.T):
-        is_on = column > column.min() if column.max() - column.min() <= 1 else None
-        if is_on is None or taken is None or (is_on & taken).any():
-            number, taken = number + 1, is_on
-        else:
-            taken = taken | is_on
-        groups.append(number)
-    return np.array(groups)

@@ -19,6 +19,7 @@ from te2rules_spark.kernels.cuts import cuts_that_matter
 from te2rules_spark.kernels.scoring import margins
 from te2rules_spark.kernels.terms import Terms
 from te2rules_spark.search import tuning
+from te2rules_spark.search.one_hot import OneHot
 from te2rules_spark.space.arrays import Bins, Floats
 from te2rules_spark.space.boxes import Side
 
@@ -34,6 +35,7 @@ class Responses:
         self._curves = Curves.on_bins(self.forest, self.grid, self.mix)
         self._rows_by_bin = population.census.rows_by_bin.astype(np.float64)
         cells, weights = sample.cells[: tuning.SAMPLED_ROWS], sample.weights[: tuning.SAMPLED_ROWS]
+        self._one_hot = OneHot.of(sample.cells[: 4 * tuning.SAMPLED_ROWS], self.grid.offsets)
         scores = margins(self.forest, padded(cells.T), len(cells)) @ self.mix
         deviations = scores - np.average(scores, weights=weights)
         spread = np.sqrt(np.average(deviations**2, weights=weights))
@@ -63,6 +65,7 @@ class Responses:
     def may_cut(self, cells: Bins) -> NDArray[np.bool_]:
         """The bounds that cut off values at which these rows, on average, would score lower."""
         falls = curves(self._curves, cells, summed=True)[0, 0] / -len(cells)
+        self._one_hot.join(falls)
         offsets, is_categorical = self.grid.offsets, self.grid.is_categorical
         return cuts_that_matter(
             offsets, is_categorical, falls - self._least_fall, self._rows_by_bin

@@ -1,0 +1,42 @@
+"""Columns of 0 and 1 that together stand for one category, as after `pandas.get_dummies`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from te2rules_spark.space.arrays import Bins, Floats, Ints
+
+
+def one_hot_groups(cells: Bins) -> Ints:
+    """Number the axes so that neighbours of which at most one is ever on share a number."""
+    groups, taken, number = [], None, -1
+    for column in np.ascontiguousarray(cells.T):
+        is_on = column > column.min() if column.max() - column.min() <= 1 else None
+        if is_on is None or taken is None or (is_on & taken).any():
+            number, taken = number + 1, is_on
+        else:
+            taken = taken | is_on
+        groups.append(number)
+    return np.array(groups, np.int64)
+
+
+class OneHot(NamedTuple):
+    """The axes that share a group, each with its two places in an array by bin."""
+
+    groups: Ints
+    off: Ints
+    on: Ints
+
+    @classmethod
+    def of(cls, cells: Bins, offsets: Ints) -> OneHot:
+        groups = one_hot_groups(cells)
+        axes = np.flatnonzero((np.bincount(groups)[groups] > 1) & (np.ptp(cells, axis=0) == 1))
+        off = offsets[axes] + cells.min(axis=0)[axes]
+        return cls(groups[axes], off, off + 1)
+
+    def join(self, curve: Floats) -> None:
+        """Make a score curve allow for the rule that turning one axis on turns the others off."""
+        leaving = curve[self.off]
+        curve[self.on] += np.bincount(self.groups, leaving)[self.groups] - leaving
