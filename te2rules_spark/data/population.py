@@ -64,7 +64,13 @@ class Population(Snapshot):
         starts = [0, *accumulate(map(len, boxes[:near]))]
         counts = np.zeros((2, 2 * len(boxes) + starts[-1]), np.int64)
         if boxes:
-            self._sum_into(counts, roles, passes.tally_task, self.grid, Bundles.of(boxes, near))
+            self._sum_into(
+                counts,
+                roles,
+                passes.tally_task,
+                self.grid,
+                Bundles.of(boxes, near, self.grid.offsets, self.census.rows_by_bin),
+            )
         inside, added, misses = np.split(counts, [len(boxes), 2 * len(boxes)], axis=1)
         return Tally(inside, added, [misses[:, start:end] for start, end in pairwise(starts)])
 

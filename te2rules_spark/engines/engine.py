@@ -31,6 +31,13 @@ def run_task(task: Task, arguments: Sequence[Any], batches: Batches) -> Batches:
     return task(batches, *(a.fetch() if isinstance(a, Shared) else a for a in arguments))
 
 
+def packed_task(schema: pa.Schema, batches: Batches) -> Batches:
+    """Each batch as one value."""
+    for batch in batches:
+        packed = pa.RecordBatch.from_arrays(batch.columns, schema=schema).serialize().to_pybytes()
+        yield pa.RecordBatch.from_pydict({"batch": pa.array([packed], pa.binary())})
+
+
 class Engine(Protocol):
     keeps_copies: bool
     """What is kept is a copy, and never computed again as a cache may be."""

@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from te2rules_spark import storage
-from te2rules_spark.engines.engine import Shared, Task, run_task
+from te2rules_spark.engines.engine import Shared, Task, packed_task, run_task
 from te2rules_spark.engines.read_ahead import reading_ahead
 from te2rules_spark.engines.shipping import Broadcast, for_connect
 from te2rules_spark.engines.spark_check import check_executors
@@ -122,7 +122,7 @@ class SparkEngine:
         return self.collect(table.groupBy(key).agg(F.sum(value).alias(value)))
 
     def collect(self, table: DataFrame) -> pa.Table:
-        return table.toArrow() if hasattr(table, "toArrow") else _collect_rows(table)
+        return table.toArrow() if hasattr(table, "toArrow") else _collect_batches(table)
 
     def _keep_in_scratch(
         self, table: DataFrame, scratch: str, release: Callable[[Release], None]
@@ -173,8 +173,11 @@ def _quietly(release: Release) -> None:
         release()
 
 
-def _collect_rows(table: DataFrame) -> pa.Table:
+def _collect_batches(table: DataFrame) -> pa.Table:
+    """Spark 3.5 collects only Python rows, which take many times the room of Arrow's batches."""
     from pyspark.sql.pandas.types import to_arrow_schema
 
-    schema, rows = to_arrow_schema(table.schema), table.collect()
-    return pa.table([[row[n] for row in rows] for n in range(len(schema))], schema=schema)
+    schema = to_arrow_schema(table.schema)
+    packed = table.mapInArrow(partial(packed_task, schema), "batch binary").collect()
+    batches = (pa.ipc.read_record_batch(pa.py_buffer(row[0]), schema) for row in packed)
+    return pa.Table.from_batches(batches, schema)

@@ -6,7 +6,6 @@ inside its hull. A tail's rules stand region by region, so their hulls hold few 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,9 +16,9 @@ from te2rules_spark.kernels.counting import fill_sides, matches
 from te2rules_spark.kernels.jit import kernel
 from te2rules_spark.kernels.vectors import BAND_WORDS, band_at, put_band, rows_in
 from te2rules_spark.space.arrays import Bins, Bits, Ints
-from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, Conjunctions, Runs
+from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, Conjunctions
+from te2rules_spark.space.hulls import stretches
 
-_BUNDLE_BOXES = 128
 # Copying a hull's rows out is not worth it if they are more than this share.
 _MOST_COPIED = 0.3
 
@@ -31,13 +30,15 @@ class Bundles(NamedTuple):
     """The sides of the first bundle's boxes, if their near misses are wanted."""
 
     @classmethod
-    def of(cls, boxes: Sequence[Box], near: int = 0) -> Bundles:
+    def of(cls, boxes: Sequence[Box], near: int, offsets: Ints, rows_by_bin: Ints) -> Bundles:
         """Near misses lie outside a hull, so the first `near` boxes are counted on all rows."""
-        rest = [boxes[at : at + _BUNDLE_BOXES] for at in range(near, len(boxes), _BUNDLE_BOXES)]
-        hulls, groups = list(map(_hull, rest)), rest
-        if near:
-            hulls, groups = [EVERYTHING, *hulls], [boxes[:near], *rest]
-        return cls(BoxSet.of(hulls), list(map(BoxSet.of, groups)), sum(map(len, boxes[:near])))
+        hulls, members, start = [], [], 0
+        first = [(near, EVERYTHING)] if near else []
+        for length, hull in (*first, *stretches(boxes[near:], offsets, rows_by_bin)):
+            hulls.append(hull)
+            members.append(BoxSet.of(boxes[start : start + length]))
+            start += length
+        return cls(BoxSet.of(hulls), members, sum(map(len, boxes[:near])))
 
     @property
     def size(self) -> int:
@@ -69,24 +70,6 @@ def tally(columns: Bins, rows: int, bundles: Bundles, totals: Totals) -> None:
             unclaimed = to_bits(is_unclaimed[inside])
             _tally_rows(copies, all_rows(len(inside)), boxes, unclaimed, part)
             is_unclaimed[inside] = to_mask(unclaimed, len(inside))
-
-
-def _hull(boxes: Sequence[Box]) -> Box:
-    """A box that holds all of `boxes`. It takes no care to be the smallest."""
-    by_axis: dict[int, list[Runs]] = defaultdict(list)
-    for box in boxes:
-        for axis, runs in dict(box).items():
-            by_axis[axis].append(runs)
-    sides = []
-    for axis, of_boxes in by_axis.items():
-        if len(of_boxes) == len(boxes):
-            merged: list[tuple[int, int]] = []
-            for low, high in sorted({run for runs in of_boxes for run in runs}):
-                if merged and low <= merged[-1][1] + 1:
-                    low, high = merged[-1][0], max(high, merged.pop()[1])
-                merged.append((low, high))
-            sides.append((axis, tuple(merged)))
-    return tuple(sides)
 
 
 def _tally_rows(columns: Bins, present: Bits, boxes: BoxSet, unclaimed: Bits, part: Totals) -> None:

@@ -81,10 +81,11 @@ class Apriori:
         self._survivors, keys = survivors, np.cumsum(starts_group, dtype=np.int64)
         return self._join(keys, pa.table({"key": keys, "node": survivors[:, -1].copy()}), node_rows)
 
-    def candidates(self, selected: Sequence[bytes]) -> Iterator[Candidates]:
+    def candidates(self, selected: list[bytes]) -> Iterator[Candidates]:
         pairs = np.concatenate(
             [np.empty(0, np.int64), *(np.frombuffer(s, np.int64) for s in selected)]
         )
+        selected.clear()  # At the limit on candidates, each copy of them is 160 MB.
         pairs.sort()
         for start in range(0, len(pairs), _COUNTED_AT_ONCE):
             part = pairs[start : start + _COUNTED_AT_ONCE]

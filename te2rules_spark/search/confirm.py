@@ -10,16 +10,14 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import NO_ROWS, listed, padded, to_bits
-from te2rules_spark.kernels.counting import first_matches, matches, side_bits
-from te2rules_spark.kernels.drawing import Parents, draw_inside, near_rows
+from te2rules_spark.kernels.counting import matches, side_bits
+from te2rules_spark.kernels.drawing import Parents, draw_inside, near_rows, rows_inside
 from te2rules_spark.kernels.merit import GAIN, SUPPORT, Goal
 from te2rules_spark.kernels.refiner import Leeway, Refiner
 from te2rules_spark.search import tuning
@@ -42,6 +40,11 @@ class Standard(NamedTuple):
     def aim(self) -> float:
         """The precision that a rule is fitted to, so that it still qualifies on other rows."""
         return (1 + self.goal.precision) / 2
+
+    def is_qualified(self, weights: Floats) -> bool:
+        """Whether a rule qualifies, given the weights of the real rows inside it."""
+        _, positives, support = weights.sum(axis=0)
+        return bool(support >= self.goal.min_support and positives / support >= self.goal.precision)
 
     def is_met_by(self, precision: float, rows: int) -> bool:
         """Half a standard error is asked on top, since a rule may be tried several times."""
@@ -66,18 +69,21 @@ class Confirmer:
 
     def holds(self, box: Box) -> bool:
         """Whether a box is confirmed. No search may have fitted it to the unseen rows."""
-        trial = _Trial(self, box, Leeway(), self._counted, self.real.everyone)
-        return self._is_vouched_for(box) or trial.passes(box)
+        is_vouched_for, everyone = self._is_vouched_for(box), self.real.everyone
+        return is_vouched_for or _Trial(self, box, Leeway(), self._counted, everyone).passes(box)
 
     def confirm(self, box: Box, leeway: Leeway, uncovered: Bits, most_attempts: int) -> Verdict:
         """Narrow a box until it is confirmed, keeping what it can of the `uncovered` rows.
 
         Each attempt fits it to the new rows that it has just failed on, and draws others.
         """
+        if self.standard.is_qualified(self.real.rows.weights[listed(self.real.inside(box)[0])]):
+            is_confirmed = self._is_vouched_for(box)
+            if is_confirmed or not most_attempts:
+                return Verdict(box, is_confirmed)
         trial = _Trial(self, box, leeway, self._counted, uncovered)
-        part = trial.qualifying_part(box)
-        if part is None or (part == box and self._is_vouched_for(box)):
-            return Verdict(part, part is not None)
+        if (part := trial.qualifying_part(box)) is None:
+            return Verdict(None, False)
         for attempt in range(1, most_attempts + 1):
             if trial.passes(part):
                 return Verdict(part, True, attempt)
@@ -113,22 +119,28 @@ class _Trial:
     def passes(self, box: Box) -> bool:
         """Draw new rows inside a box, and say whether the model flags enough of them."""
         runs, standard = to_array(box), self._standard
-        parents = Parents(self._cells, self._weights[:, SUPPORT].copy(), tuning.NEAR_ROWS)
+        parents = Parents(
+            self._cells,
+            self._weights[:, SUPPORT].copy(),
+            standard.responses.one_hot.of_axes,
+            tuning.NEAR_ROWS,
+        )
         draw_inside(runs, parents, zlib.crc32(runs.tobytes(), standard.seed), self._drawn)
         self._flags = standard.responses.flags(self._drawn)
         return standard.is_met_by(self._flags.mean(), len(self._flags))
 
     def qualifying_part(self, box: Box) -> Box | None:
-        goal, inside = self._standard.goal, self._inside(box)
-        _, positives, support = self._weights[inside].sum(axis=0)
-        if support >= goal.min_support and positives / support >= goal.precision:
+        goal, inside = self._standard.goal, rows_inside(to_array(box), self._cells)
+        if self._standard.is_qualified(self._weights[inside]):
             return box
         goal = goal._replace(**tuning.RULE_VALUE)
         return self._refined(box, goal, self._cells[inside], self._weights[inside])
 
     def fitted_to_draw(self, box: Box) -> Box | None:
         """The part of a box that is precise on the last draw, if a part of that qualifies."""
-        covered = np.flatnonzero(self._inside(box) & (self._weights[:, GAIN] > 0))
+        covered = np.flatnonzero(
+            rows_inside(to_array(box), self._cells) & (self._weights[:, GAIN] > 0)
+        )
         covered, drawn = covered[:: 1 + len(covered) // tuning.DRAWS], tuning.DRAWS
         # The drawn rows and the covered ones are worth the same in all.
         weights = np.zeros((drawn + len(covered), 3))
@@ -141,13 +153,6 @@ class _Trial:
             box, goal, np.concatenate([self._drawn, self._cells[covered]]), weights
         )
         return None if part is None else self.qualifying_part(part)
-
-    def _inside(self, box: Box) -> NDArray[np.bool_]:
-        return first_matches(self._columns, len(self._cells), BoxSet.of([box])) == 0
-
-    @cached_property
-    def _columns(self) -> Bins:
-        return padded(self._cells.T)
 
     def _refined(self, box: Box, goal: Goal, cells: Bins, weights: Floats) -> Box | None:
         if not len(cells):

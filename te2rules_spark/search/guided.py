@@ -98,7 +98,7 @@ class Guided:
             is_grouped=True,
         )
 
-    def candidates(self, selected: Sequence[bytes]) -> Iterator[Candidates]:
+    def candidates(self, selected: list[bytes]) -> Iterator[Candidates]:
         steps = np.frombuffer(b"".join(selected), np.int64).reshape(-1, 3).tolist()
         children: dict[Box, None] = {}
         for (survivor, _), rows in groupby(sorted(steps), key=itemgetter(0, 1)):

@@ -25,6 +25,8 @@ def one_hot_groups(cells: Bins) -> Ints:
 class OneHot(NamedTuple):
     """The axes that share a group, each with its two places in an array by bin."""
 
+    of_axes: Ints
+    """The group of every axis, shared or not."""
     groups: Ints
     off: Ints
     on: Ints
@@ -34,7 +36,7 @@ class OneHot(NamedTuple):
         groups = one_hot_groups(cells)
         axes = np.flatnonzero((np.bincount(groups)[groups] > 1) & (np.ptp(cells, axis=0) == 1))
         off = offsets[axes] + cells.min(axis=0)[axes]
-        return cls(groups[axes], off, off + 1)
+        return cls(groups, groups[axes], off, off + 1)
 
     def join(self, curve: Floats) -> None:
         """Make a score curve allow for the rule that turning one axis on turns the others off."""

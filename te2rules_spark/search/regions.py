@@ -20,13 +20,14 @@ from te2rules_spark.data.blocks import Role, as_binary, unpack_blocks
 from te2rules_spark.data.passes import Selection
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.engines.engine import Batches
-from te2rules_spark.kernels.bits import has_row, padded, to_bits
+from te2rules_spark.kernels.bits import has_row, padded, to_bits, to_mask
 from te2rules_spark.kernels.counting import all_matches, first_matches
 from te2rules_spark.kernels.hashing import row_hashes
 from te2rules_spark.kernels.refiner import Leeway, Refiner
 from te2rules_spark.search import tuning
 from te2rules_spark.search.confirm import Confirmer, Standard
-from te2rules_spark.space.arrays import Bins, Ints
+from te2rules_spark.search.responses import Responses
+from te2rules_spark.space.arrays import Bins, Bits, Ints
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, to_array
 from te2rules_spark.space.grid import Grid
 
@@ -37,6 +38,7 @@ FINISHED = pa.schema(
 
 # A gathered row is counted, as flagged or not, or else is there to be covered.
 _FLAGGED, _TO_COVER = int(Role.FLAGGED), int(Role.ACCOUNT)
+_CURVES_AT_ONCE = 64
 
 
 class Regions(NamedTuple):
@@ -119,13 +121,12 @@ def _finish(
     witnesses, raising = witnesses[by_score], shares[by_score] > 0
     attempts = round(regions.attempts_per_row * len(witnesses))
     starts = first_matches(padded(cells[witnesses].T), len(witnesses), BoxSet.of(regions.joined))
-    for witness, shortlist, start in zip(witnesses.tolist(), raising, starts, strict=True):
-        if not has_row(uncovered, witness):
-            continue
+    for number, cuts in _still_open(responses, cells, witnesses, uncovered):
         if time.time() > regions.deadline:
             return
+        witness, shortlist, start = witnesses[number], raising[number], starts[number]
         # Bounds that do not matter are the last resort, for a row that has no rule without them.
-        for may_cut in (responses.may_cut(cells[witness : witness + 1]), True):
+        for may_cut in (cuts, True):
             leeway = Leeway(cells[witness], within, shortlist, may_cut)
             box, _ = refiner.refine(
                 regions.joined[start] if start >= 0 else EVERYTHING,
@@ -141,3 +142,16 @@ def _finish(
                 uncovered &= ~refiner.inside(verdict.box)[0]
                 yield verdict.box, verdict.is_confirmed
                 break
+
+
+def _still_open(
+    responses: Responses, cells: Bins, witnesses: Ints, uncovered: Bits
+) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """The position of each witness that is `uncovered` when its turn comes, and its `may_cut`."""
+    waiting = np.arange(len(witnesses))
+    while len(waiting := waiting[to_mask(uncovered, len(cells))[witnesses[waiting]]]):
+        batch, waiting = waiting[:_CURVES_AT_ONCE], waiting[_CURVES_AT_ONCE:]
+        may_cut = responses.may_cut_each(cells[witnesses[batch]])
+        for place, number in enumerate(batch.tolist()):
+            if has_row(uncovered, int(witnesses[number])):
+                yield number, may_cut(place)

@@ -5,7 +5,7 @@ A search on flags alone would take any condition that happens to part tonight's 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class Responses:
         self._curves = Curves.on_bins(self.forest, self.grid, self.mix)
         self._rows_by_bin = population.census.rows_by_bin.astype(np.float64)
         cells, weights = sample.cells[: tuning.SAMPLED_ROWS], sample.weights[: tuning.SAMPLED_ROWS]
-        self._one_hot = OneHot.of(sample.cells[: 4 * tuning.SAMPLED_ROWS], self.grid.offsets)
+        self.one_hot = OneHot.of(sample.cells[: 4 * tuning.SAMPLED_ROWS], self.grid.offsets)
         scores = margins(self.forest, padded(cells.T), len(cells)) @ self.mix
         deviations = scores - np.average(scores, weights=weights)
         spread = np.sqrt(np.average(deviations**2, weights=weights))
@@ -64,9 +64,15 @@ class Responses:
 
     def may_cut(self, cells: Bins) -> NDArray[np.bool_]:
         """The bounds that cut off values at which these rows, on average, would score lower."""
-        falls = curves(self._curves, cells, summed=True)[0, 0] / -len(cells)
-        self._one_hot.join(falls)
-        offsets, is_categorical = self.grid.offsets, self.grid.is_categorical
-        return cuts_that_matter(
-            offsets, is_categorical, falls - self._least_fall, self._rows_by_bin
-        )
+        return self._cuts(curves(self._curves, cells, summed=True)[0, 0] / len(cells))
+
+    def may_cut_each(self, cells: Bins) -> Callable[[int], NDArray[np.bool_]]:
+        """`may_cut` for one of these rows at a time. Their curves cost far less together."""
+        changes = curves(self._curves, cells)[:, 0]
+        return lambda row: self._cuts(changes[row])
+
+    def _cuts(self, curve: Floats) -> NDArray[np.bool_]:
+        falls, grid = -curve, self.grid
+        self.one_hot.join(falls)
+        falls -= self._least_fall
+        return cuts_that_matter(grid.offsets, grid.is_categorical, falls, self._rows_by_bin)

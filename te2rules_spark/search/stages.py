@@ -53,7 +53,7 @@ class Method(Protocol):
     def next_join(self, stage: int) -> Join | None:
         """None ends the search."""
 
-    def candidates(self, selected: Sequence[bytes]) -> Iterable[Candidates]:
+    def candidates(self, selected: list[bytes]) -> Iterable[Candidates]:
         """In parts, each of which is counted in one pass."""
 
     def accept(self, candidates: Candidates, counted: Counted) -> int:

@@ -79,7 +79,7 @@ NEAR_ROWS = 128
 Twice as many reach so far out that they wrong it."""
 ATTEMPTS = 5
 """Per rule. Few rules that fail so often pass later."""
-LEAST_ATTEMPTS, ATTEMPTS_PER_ROW = 15_000, 2e-3
+LEAST_ATTEMPTS, ATTEMPTS_PER_ROW = 15_000, 1e-3
 """All of a tail's attempts, at a millisecond each. They keep its time in step with the table."""
 
 # The tail

@@ -6,6 +6,7 @@ from te2rules_spark.kernels.counting import all_matches, first_matches, matches,
 from te2rules_spark.kernels.cover import greedy_cover
 from te2rules_spark.kernels.tallying import Bundles, Totals, tally
 from te2rules_spark.space.boxes import BoxSet, runs_of
+from te2rules_spark.space.hulls import stretches as hulls
 
 BINS = 7
 
@@ -39,13 +40,13 @@ def test_counts_equal_plain_masks(rows, dtype):
 @pytest.mark.parametrize("near", [0, 3, 25])
 @pytest.mark.parametrize("rows", [1, 64, 9_001])
 def test_a_tally_equals_plain_masks(monkeypatch, rows, near):
-    """With bundles this small, some hulls hold most rows and others few."""
-    monkeypatch.setattr("te2rules_spark.kernels.tallying._BUNDLE_BOXES", 2)
+    """With bundles this short, some hulls hold most rows and others few."""
+    monkeypatch.setattr("te2rules_spark.space.hulls._LONGEST", 2)
     columns, boxes, passing = random_boxes(rows, rows)
     boxes, passing = boxes + boxes[::-1], passing + passing[::-1]
     inside = np.array([sides.all(axis=0) for sides in passing])
     first = np.where(inside.any(axis=0), inside.argmax(axis=0), -1)
-    bundles = Bundles.of(boxes, near)
+    bundles = Bundles.of(boxes, near, np.arange(6) * BINS, np.ones(5 * BINS, np.int64))
     totals = Totals(*np.zeros((2, len(boxes)), np.int64), np.zeros(bundles.near_sides, np.int64))
     for _ in range(2):
         tally(columns, rows, bundles, totals)
@@ -68,3 +69,10 @@ def test_lazy_cover_equals_plain_greedy(seed):
     _, _, sides = next(stretches(columns, 500, boxes))
     picks = greedy_cover(sides, boxes.boxes, all_rows(500), weights, np.full(25, np.inf), 25)
     assert picks.tolist() == expected
+
+
+def test_boxes_that_stand_region_by_region_are_cut_where_the_region_changes():
+    regions = [((axis, ((95, 99),)),) for axis in range(3)]
+    boxes = [(*region, (3, ((low, 99),))) for region in regions for low in range(1, 81)]
+    found = hulls(boxes, np.arange(5) * 100, np.ones(400, np.int64))
+    assert list(found) == [(80, (*region, (3, ((1, 99),)))) for region in regions]
