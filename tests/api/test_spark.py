@@ -30,7 +30,8 @@ def setting(spark, name, value):
 def comparable(explanations):
     rows = explanations.to_dict("records") if isinstance(explanations, pd.DataFrame) else None
     rows = rows or [row.asDict(recursive=True) for row in explanations.collect()]
-    return {row["account_id"]: {**row, "reasons": list(row["reasons"])} for row in rows}
+    arrays = ("reasons", "drivers", "clears_if")
+    return {row["account_id"]: row | {name: list(row[name]) for name in arrays} for row in rows}
 
 
 @pytest.mark.parametrize(("partitions", "ansi"), [(1, "true"), (7, "false")])
