@@ -21,6 +21,8 @@ _CASES = {
         ("demo", 3_000_000, 100, 40),
         ("demo", 3_000_000, 1_000, 40),
         ("smooth", 1_000_000, 300, 40),
+        ("smooth", 3_000_000, 300, 40),
+        ("smooth", 30_000_000, 300, 40),
         ("smooth", 1_000_000, 300, 400),
     ],
     1: [("demo", 3_000_000, 300, 40)],
@@ -45,10 +47,11 @@ def _measure(
     table = spark.read.parquet(*table_files(folders, kind, rows, columns))
     model = model_file(folders, kind, trees, columns)
     rules, mine = watched(spark, lambda: RuleMiner().fit(model, table))
-    _, explain = watched(spark, lambda: explain_and_write(rules, model, table, folders.out))
+    explained, explain = watched(spark, lambda: explain_and_write(rules, model, table, folders.out))
     return {
         **{"table": kind, "rows": rows, "trees": trees, "columns": columns},
         **{"mine s": mine["seconds"], "explain s": explain["seconds"]},
+        "tail s": explained.summary.seconds["tail"],
         **{"mine jobs": mine["Spark jobs"], "explain jobs": explain["Spark jobs"]},
         **{peak: max(mine[peak], explain[peak]) for peak in ("driver MB", "worker MB")},
     }

@@ -16,7 +16,7 @@ ROWS = 10_000_000
 
 
 def run(folders: Folders) -> None:
-    for kind in ("demo", "smooth"):
+    for kind in ("demo", "smooth", "overlapping"):
         in_new_process(_nightly, folders, kind)
 
 
@@ -39,7 +39,7 @@ def readability(spark: Any, out: Path) -> dict[str, Any]:
         "unexplained": "count_if(status = 'unexplained')",
         "by tail %": "100 * avg(int(status = 'tail'))",
         "median conditions": "median(size(reasons))",
-        "30 rows or more %": "100 * avg(int(support >= 30))",
+        "confirmed %": "100 * avg(int(confirmed))",
     }
     values = spark.read.parquet(str(out / "explanations")).selectExpr(*figures.values()).first()
     return dict(zip(figures, values, strict=True))
@@ -67,6 +67,7 @@ def _nightly(folders: Folders, kind: str) -> None:
         def explain(job: str, rules: RuleList, table: Any, **options: Any) -> Any:
             explained = measure(job, lambda: explain_and_write(rules, model, table, out, **options))
             counts = {"list": len(rules), "tail": len(explained.tail)}
+            counts |= {f"{name} s": explained.summary.seconds[name] for name in ("tail", "drivers")}
             quality.append({"table": kind, "job": job, **counts, **readability(spark, out)})
             return explained
 

@@ -9,12 +9,14 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
+from unittest import mock
 
 import pandas as pd
 
 from benchmarks import peers
 from benchmarks.common import Folders, comparisons, geometric_mean, load_classifier, show
 from te2rules_spark import RuleMiner
+from te2rules_spark.search import tuning
 
 # The share of the training rows and the stages at which te2rules still finishes, slowest first.
 CASES = {
@@ -55,7 +57,22 @@ def ours(model: Any, train: Any, test: Any, repeats: int = 1, **settings: Any) -
 
 def run(folders: Folders) -> None:
     cases = {name: _case(folders, name, *how) for name, how in CASES.items()}
-    _largest(folders, compare(cases))
+    rivals = compare(cases)
+    _largest(folders, rivals)
+    stages_alone(cases, {name: rival.rules for name, rival in rivals.items() if rival})
+
+
+def stages_alone(cases: dict[str, Case], sizes: dict[str, int]) -> None:
+    """The guided stages and the cover, with no polishing, beside the paper's method."""
+    rows = []
+    for name, size in sizes.items():
+        with mock.patch.object(tuning, "POLISHES", False):
+            guided = ours(*cases[name][:3], max_rules=size)
+        paper = ours(*cases[name][:3], max_rules=size, method="paper", num_stages=3)
+        ratio = guided.off / paper.off
+        rows.append({"model": name, "off": guided.off, "paper off": paper.off, "ratio": ratio})
+    mean = geometric_mean([max(row["ratio"], 0.01) for row in rows])
+    show([*rows, {"model": "geometric mean", "ratio": mean}])
 
 
 def compare(cases: dict[str, Case]) -> dict[str, peers.Outcome | None]:

@@ -87,7 +87,7 @@ print(paper.fidelity)
 # MAGIC ## Beside the default method
 # MAGIC The number of candidates grows as a power of the number of nodes, which rules out deep
 # MAGIC stages on a large model. `method="guided"` joins only the nodes on the paths of rows that
-# MAGIC are still unexplained, and then shortens each rule. It gives the same guarantee.
+# MAGIC are still unexplained, and then polishes and confirms each rule. Its counts are as exact.
 
 # COMMAND ----------
 

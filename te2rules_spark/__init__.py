@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from te2rules_spark.api.rule_list import RuleList
     from te2rules_spark.report.account import show_explanation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "RuleList", "RuleMiner", "Te2RulesError", "show_explanation"]
 
 # Executors import this package too, and may have only NumPy, pyarrow and Numba.

@@ -42,7 +42,7 @@ _BYTES_AT_ONCE = 8 << 20
 _BYTES_BESIDES_SQL, _BYTES_A_DRIVER = 1 << 10, 64
 
 
-class Catalogue(NamedTuple):
+class RenderedRules(NamedTuple):
     """The rules in the order in which they claim accounts, each side by how telling it is."""
 
     boxes: BoxSet
@@ -66,7 +66,7 @@ def explanation_schema(all_matches: bool) -> pa.Schema:
 
 
 def explain_blocks_task(
-    batches: Batches, examiner: Examiner, names: list[str], rules: Catalogue
+    batches: Batches, examiner: Examiner, names: list[str], rules: RenderedRules
 ) -> Batches:
     sizes = pc.binary_length(rules.per_rule["rule_sql"]).fill_null(0).to_numpy()
     sizes = sizes + _BYTES_BESIDES_SQL + _BYTES_A_DRIVER * examiner.most_drivers
@@ -104,7 +104,7 @@ def _stretches(sizes: Ints) -> Iterable[tuple[int, int]]:
 def _reasons(
     accounts: Accounts,
     first: np.ndarray,
-    rules: Catalogue,
+    rules: RenderedRules,
     contributions: Floats,
     examiner: Examiner,
 ) -> pa.Array:
@@ -116,7 +116,7 @@ def _reasons(
     return accounts.entries(REASON, rows, rules.axes[members], rules.conditions.take(members))
 
 
-def _matching_ids(columns: Bins, rows: int, rules: Catalogue) -> pa.Array:
+def _matching_ids(columns: Bins, rows: int, rules: RenderedRules) -> pa.Array:
     rule, row = all_matches(columns, rows, rules.boxes)
     ids = rules.per_rule["rule_id"].take(rule[np.argsort(row, kind="stable")])
     ends = np.cumsum(np.bincount(row, minlength=rows))

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from te2rules_spark.accounts.catalogue import build_catalogue
 from te2rules_spark.accounts.choosing import choose_rules
 from te2rules_spark.accounts.profiling import profile_of_table
+from te2rules_spark.accounts.rendering import render_rules
 from te2rules_spark.accounts.rows import explain_blocks_task, explanation_schema
 from te2rules_spark.accounts.totals import added_up, examine_task
 from te2rules_spark.api.inputs import open_inputs
@@ -98,7 +98,7 @@ class Explainer:
             has_reference=len(self._tables) > 1,
         )
         listed = [c for c in summary.listed.by_priority() if c.rule.id not in summary.set_aside]
-        self._catalogue = build_catalogue(
+        self._rendered = render_rules(
             self._population.grid,
             summary.listed.columns,
             listed,
@@ -173,7 +173,7 @@ class Explainer:
             examiner = share(self._examiner)
         else:
             table, examiner = self._examined, self._shared_examiner
-        arguments = examiner, self._accounts.names, share(self._catalogue)
+        arguments = examiner, self._accounts.names, share(self._rendered)
         frame = self._inputs.frame
         return frame.produce(table, self._carried, task, self._schema, *checks, *arguments)
 

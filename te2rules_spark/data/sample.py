@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.kernels.bits import padded
+from te2rules_spark.kernels.counting import first_matches
 from te2rules_spark.kernels.hashing import row_hashes
 from te2rules_spark.space.arrays import Bins, Floats, Ints
+from te2rules_spark.space.boxes import Box, BoxSet
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Sample:
 
     def of_kind(self, flagged: bool) -> Sample:
         return self.where(self.flagged == flagged)
+
+    def outside(self, boxes: Sequence[Box]) -> Sample:
+        return self.where(first_matches(padded(self.cells.T), len(self), BoxSet.of(boxes)) < 0)
 
     def split(self, parts: int) -> tuple[Sample, Sample]:
         """The rest, and one row in `parts`. A row falls the same way in every sample."""

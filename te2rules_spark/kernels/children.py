@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.kernels.bits import NO_ROWS, ONE, in_range, lowest_bit, popcount
-from te2rules_spark.kernels.cover import weight_of
+from te2rules_spark.kernels.greedy import weight_of
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.space.arrays import Bins, Bits, Floats, Ints
 from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, TABLE

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from te2rules_spark.kernels.detours import ROWS_AT_ONCE, Roads, Walk, walk_each, walk_together
 from te2rules_spark.kernels.jit import helper, kernel
-from te2rules_spark.kernels.scoring import _child
+from te2rules_spark.kernels.scoring import child_of
 from te2rules_spark.kernels.terms import mixed_values
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, RIGHT, TABLE, Forest
@@ -223,7 +223,7 @@ def _try_slots(prepared: Curves, fork: Any, change: int, steps: Ints) -> None:
         while node:
             split = np.uint32(prepared.parents[node])
             value = prepared.bins[slot, np.uint64(nodes[split, TABLE] > 0)]
-            now *= _child(nodes, prepared.roads.tables, split, np.uint32(value)) == node
+            now *= child_of(nodes, prepared.roads.tables, split, np.uint32(value)) == node
             node = sides[node, _EARLIER]
         steps[slot] += now - before
         before = now

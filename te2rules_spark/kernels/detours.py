@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from te2rules_spark.kernels.bits import ONE, in_range, lowest_bit
 from te2rules_spark.kernels.jit import helper
-from te2rules_spark.kernels.scoring import _child
+from te2rules_spark.kernels.scoring import child_of
 from te2rules_spark.space.arrays import Bins
 from te2rules_spark.space.forest import AXIS, HIGH, LEFT, LOW, RIGHT, TABLE
 
@@ -65,7 +65,7 @@ def walk_each(roads: Roads, root: int, rows: int, walk: Walk) -> int:
         node, fork, place = np.uint32(root), np.uint32(0), count - 1
         while True:
             while nodes[node, LEFT] != node:
-                child = _child(nodes, tables, node, walk.columns[nodes[node, AXIS], row])
+                child = child_of(nodes, tables, node, walk.columns[nodes[node, AXIS], row])
                 other = nodes[node, LEFT] ^ nodes[node, RIGHT] ^ child
                 is_free = led_by[child] == led_by[fork]
                 found[np.uint64(count), 1] = other

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-from te2rules_spark.kernels.vectors import _address
+from te2rules_spark.kernels.vectors import address_of
 
 _QUAD = ir.VectorType(ir.DoubleType(), 4)
 _LANE = ir.IntType(32)
@@ -32,14 +32,16 @@ register_model(_QuadType)(_QuadModel)
 
 def _quad_at(_: Any, array: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args[0], args[1], _QUAD), align=8)
+        return builder.load(address_of(context, builder, array, args[0], args[1], _QUAD), align=8)
 
     return _quad(array, types.int64), generate
 
 
 def _put_quad(_: Any, array: Any, place: Any, quad: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], _QUAD), align=8)
+        builder.store(
+            args[2], address_of(context, builder, array, args[0], args[1], _QUAD), align=8
+        )
         return context.get_dummy_value()
 
     return types.none(array, types.int64, _quad), generate
@@ -76,7 +78,7 @@ def _add_across(_: Any, array: Any, places: Any, quads: Any) -> Any:
             pairs = _picked(builder, a, b, *alternate), _picked(builder, c, d, *alternate)
             addend = _picked(builder, *pairs, halves, halves + 1, halves + 4, halves + 5)
             place = builder.extract_value(args[1], n)
-            address = _address(context, builder, array, args[0], place, _QUAD)
+            address = address_of(context, builder, array, args[0], place, _QUAD)
             builder.store(builder.fadd(builder.load(address, align=8), addend), address, align=8)
         return context.get_dummy_value()
 

@@ -105,14 +105,14 @@ def _walk(
         for position in range(count):
             row = moving[position]
             node = at[row]
-            at[row] = child = _child(nodes, tables, node, cells[row, nodes[node, AXIS]])
+            at[row] = child = child_of(nodes, tables, node, cells[row, nodes[node, AXIS]])
             moving[np.uint64(still)] = row
             still += child != node
         count = still
 
 
 @helper
-def _child(nodes: _Places, tables: NDArray[np.bool_], node: Any, value: Any) -> Any:
+def child_of(nodes: _Places, tables: NDArray[np.bool_], node: Any, value: Any) -> Any:
     low, table = nodes[node, LOW], nodes[node, TABLE]
     is_in_range = np.uint32(value - low) <= np.uint32(nodes[node, HIGH] - low)
     goes_left = is_in_range | tables[np.uint64(table + value * (table > 0))]
@@ -127,7 +127,7 @@ def path_nodes(forest: Forest, row: Bins) -> Ints:
     for root in forest.roots:
         node = np.uint32(root)
         while nodes[node, LEFT] != node:
-            node = _child(nodes, forest.tables, node, row[nodes[node, AXIS]])
+            node = child_of(nodes, forest.tables, node, row[nodes[node, AXIS]])
             path[count] = node
             count += 1
     return path[:count]

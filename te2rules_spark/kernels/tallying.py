@@ -17,7 +17,7 @@ from te2rules_spark.kernels.jit import kernel
 from te2rules_spark.kernels.vectors import BAND_WORDS, band_at, put_band, rows_in
 from te2rules_spark.space.arrays import Bins, Bits, Ints
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, Conjunctions
-from te2rules_spark.space.hulls import stretches
+from te2rules_spark.space.hulls import bundled
 
 # Copying a hull's rows out is not worth it if they are more than this share.
 _MOST_COPIED = 0.3
@@ -34,7 +34,7 @@ class Bundles(NamedTuple):
         """Near misses lie outside a hull, so the first `near` boxes are counted on all rows."""
         hulls, members, start = [], [], 0
         first = [(near, EVERYTHING)] if near else []
-        for length, hull in (*first, *stretches(boxes[near:], offsets, rows_by_bin)):
+        for length, hull in (*first, *bundled(boxes[near:], offsets, rows_by_bin)):
             hulls.append(hull)
             members.append(BoxSet.of(boxes[start : start + length]))
             start += length

@@ -34,7 +34,7 @@ _band = _BandType("band")
 register_model(_BandType)(_BandModel)
 
 
-def _address(context: Any, builder: Any, kind: Any, value: Any, start: Any, vector: Any) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, value: Any, start: Any, vector: Any) -> Any:
     """That of element `start` of a contiguous array, as a pointer to a vector."""
     data = context.make_array(kind)(context, builder, value).data
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
@@ -45,7 +45,7 @@ def _band_at(_: Any, bits: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         start = builder.mul(args[1], _WORD(BAND_WORDS))
-        return builder.load(_address(context, builder, bits, args[0], start, _BAND), align=8)
+        return builder.load(address_of(context, builder, bits, args[0], start, _BAND), align=8)
 
     return _band(bits, types.int64), generate
 
@@ -55,7 +55,7 @@ def _put_band(_: Any, bits: Any, row: Any, band: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         start = builder.mul(args[1], _WORD(BAND_WORDS))
-        builder.store(args[2], _address(context, builder, bits, args[0], start, _BAND), align=8)
+        builder.store(args[2], address_of(context, builder, bits, args[0], start, _BAND), align=8)
         return context.get_dummy_value()
 
     return types.none(bits, types.int64, _band), generate
@@ -85,7 +85,7 @@ def _add_to_row(_: Any, table: Any, row: Any, values: Any) -> Any:
         for lane, value in enumerate(cgutils.unpack_tuple(builder, args[2])):
             addend = builder.insert_element(addend, value, ir.IntType(32)(lane))
         start = builder.mul(args[1], _WORD(len(values)))
-        address = _address(context, builder, table, args[0], start, vector)
+        address = address_of(context, builder, table, args[0], start, vector)
         builder.store(builder.fadd(builder.load(address, align=8), addend), address, align=8)
         return context.get_dummy_value()
 

@@ -12,7 +12,7 @@ from te2rules_spark.data.population import Population
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import padded, to_bits
 from te2rules_spark.kernels.counting import first_matches, matches
-from te2rules_spark.kernels.cover import greedy_cover
+from te2rules_spark.kernels.greedy import greedy_cover
 from te2rules_spark.space.arrays import Ints
 from te2rules_spark.space.boxes import Box, BoxSet, Conjunctions, intersection
 

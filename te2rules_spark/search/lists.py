@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from te2rules_spark.data.blocks import Role
 from te2rules_spark.data.sample import Sample
-from te2rules_spark.kernels.bits import padded
-from te2rules_spark.kernels.counting import first_matches
 from te2rules_spark.rules.book import Stage
 from te2rules_spark.search import apriori, tuning
 from te2rules_spark.search.cover import Candidates, cover
@@ -20,7 +18,7 @@ from te2rules_spark.search.search import Search
 from te2rules_spark.search.stages import run_stages, stage_records
 from te2rules_spark.search.tail import mine_tail
 from te2rules_spark.search.vetting import Evidence, confirmed_parts
-from te2rules_spark.space.boxes import Box, BoxSet
+from te2rules_spark.space.boxes import Box
 
 
 class Mined(NamedTuple):
@@ -95,8 +93,7 @@ def _confirmed(search: Search, boxes: list[Box], unseen_made: Sample) -> list[Bo
     real = search.working_set
     if boxes and not real.is_whole:
         # Polishing has found the sample's holes. The rules' own rows close them.
-        is_outside = first_matches(padded(real.cells.T), len(real), BoxSet.of(boxes)) < 0
-        real = Sample.joined([search.population.rows_inside(boxes), real.where(is_outside)])
+        real = Sample.joined([search.population.rows_inside(boxes), real.outside(boxes)])
     parts = confirmed_parts(
         search, boxes, Evidence(real, [real.split(tuning.UNSEEN_ONE_IN)[1], unseen_made])
     )

@@ -17,7 +17,7 @@ import numpy as np
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import has_row, listed, to_bits, to_mask
 from te2rules_spark.kernels.counting import first_matches
-from te2rules_spark.kernels.cover import weight_of
+from te2rules_spark.kernels.greedy import weight_of
 from te2rules_spark.kernels.merit import GAIN, Goal
 from te2rules_spark.kernels.refiner import Leeway, Refiner
 from te2rules_spark.kernels.refining import Effort

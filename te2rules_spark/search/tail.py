@@ -53,31 +53,31 @@ class _Tail:
 
     def mine(self) -> dict[Box, bool]:
         search, population = self._search, self._population
-        # Once a box that looked precise was not, only small boxes are tried. If even that gains
-        # nothing, rows repeat too much for any box to be small, and their own cells are the rules.
-        trusts_sample, is_stuck, size = True, False, population.flagged + population.others
+        size, left, setbacks = population.flagged + population.others, math.inf, 0
         while not search.is_out_of_time():
             rows = population.open_rows(self._role, self._closed, 2 * population.sample_rows)
-            search.progress.reach(population.census.rows(self._role) - round(rows.weights.sum()))
             if not len(rows):
                 break
-            if not self._attempts_per_row:
-                attempts = tuning.LEAST_ATTEMPTS + tuning.ATTEMPTS_PER_ROW * size
-                self._attempts_per_row = attempts / rows.weights.sum()
+            # A wave that closes no row is a setback. After the first, only small boxes are tried.
+            # After the second, rows repeat too much for any box to be small, and each gets its own.
+            setbacks, left = setbacks + (rows.weights.sum() >= left), rows.weights.sum()
+            search.progress.reach(population.census.rows(self._role) - round(left))
+            attempts = tuning.LEAST_ATTEMPTS + tuning.ATTEMPTS_PER_ROW * size
+            self._attempts_per_row = self._attempts_per_row or attempts / left
             boxes = self._stages(rows) if len(rows) > tuning.STRAGGLERS or not self._joined else []
             if size <= self._region_rows:
                 self._finish([EVERYTHING])
                 break
-            if is_stuck:
-                boxes = [self._cell(row) for row in rows.cells[: tuning.STRAGGLERS]]
+            if setbacks < 2:
+                boxes += self._for_stragglers(rows, boxes, trusts_sample=not setbacks)
+                self._closed += self._settle(boxes)
             else:
-                boxes += self._for_stragglers(rows, boxes, trusts_sample)
-            is_usable = self._settle(boxes)
-            self._closed += boxes if is_stuck else [boxes[n] for n in np.flatnonzero(is_usable)]
-            is_stuck = not (is_usable.any() or trusts_sample)
-            trusts_sample &= bool(is_usable.all())
+                cells = [self._cell(row) for row in rows.cells[: tuning.STRAGGLERS]]
+                self._closed += self._settle(boxes + cells) + cells
             if len(self._rules) > MOST_RULES:
                 search.limit(f"The tail stopped at {MOST_RULES:,} rules. Lower min_precision.")
+                break
+            if rows.is_whole and not len(rows.outside(self._closed)):
                 break
         return self._rules
 
@@ -96,8 +96,8 @@ class _Tail:
     def _for_stragglers(self, rows: Sample, boxes: list[Box], trusts_sample: bool) -> list[Box]:
         """Narrow the survivors of the open rows outside `boxes` until they are small or precise."""
         search, working = self._search, self._search.working_parts[0]
-        is_left = first_matches(padded(rows.cells.T), len(rows), BoxSet.of(boxes)) < 0
-        cells, gains = rows.cells[is_left], rows.weights[is_left]
+        stragglers = rows.outside(boxes)
+        cells, gains = stragglers.cells, stragglers.weights
         if not len(cells):
             return []
         # Open rows are there for their gain. A trace of support keeps their boxes from being empty.
@@ -141,8 +141,8 @@ class _Tail:
         box = tuple((axis, ((number, number),)) for axis, number in enumerate(leaders))
         return self._lumps.whole(box, self._population.grid)
 
-    def _settle(self, boxes: list[Box]) -> np.ndarray:
-        """By exact counts, finish the small boxes and keep the precise. Says which were either."""
+    def _settle(self, boxes: list[Box]) -> list[Box]:
+        """By exact counts, finish the small boxes and keep the precise. Returns the small ones."""
         search, tally = self._search, self._population.tally(boxes)
         is_region = tally.support <= _ESTIMATE_SLACK * self._region_rows
         is_rule = ~is_region & search.qualifies(tally.positives, tally.support)
@@ -151,12 +151,13 @@ class _Tail:
         self._rules.update(zip(rules, are_confirmed(search, rules, evidence), strict=True))
         self._closed += rules
         by_precision = np.argsort(-tally.positives / np.maximum(tally.support, 1), kind="stable")
-        self._finish([boxes[n] for n in by_precision if is_region[n]])
+        regions = [boxes[n] for n in by_precision if is_region[n]]
+        self._finish(regions)
         search.progress.say(
-            f"tail: {is_region.sum():,} regions of {tally.support[is_region].sum():,} rows in all, "
+            f"tail: {len(regions):,} regions of {tally.support[is_region].sum():,} rows in all, "
             f"{len(self._rules):,} rules so far"
         )
-        return is_region | is_rule
+        return regions
 
     def _finish(self, boxes: list[Box]) -> None:
         if not boxes:

@@ -1,4 +1,4 @@
-"""Cut a long list of boxes into stretches, each with a hull: a box that holds all of them."""
+"""Cut a long list of boxes into bundles, each with a hull: a box that holds all of them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.boxes import Box
 from te2rules_spark.space.grid import MISSING_BIN
 
-# Costs, with counting one box on all rows as 1: setting up a stretch, and copying all rows out.
+# Costs, with counting one box on all rows as 1: setting up a bundle, and copying all rows out.
 _SETUP_COST, _COPYING_COST = 6, 30
 _LONGEST = 1_024
 # What a box reaches on an axis: 1 if it takes missing values, its lowest bin negated, and its
@@ -18,8 +18,8 @@ _LONGEST = 1_024
 _MISSING, _LOW, _HIGH = range(3)
 
 
-def stretches(boxes: Sequence[Box], offsets: Ints, rows_by_bin: Ints) -> Iterator[tuple[int, Box]]:
-    """Each stretch's length and hull. They are cut so that counting inside hulls costs little."""
+def bundled(boxes: Sequence[Box], offsets: Ints, rows_by_bin: Ints) -> Iterator[tuple[int, Box]]:
+    """Each bundle's length and hull. They are cut so that counting inside hulls costs little."""
     running, last_bins = np.cumsum(rows_by_bin, dtype=np.float64), np.diff(offsets) - 1
     for start in range(0, len(boxes), _LONGEST):
         waiting = [_reaches(boxes[start : start + _LONGEST], last_bins)]

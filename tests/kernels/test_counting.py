@@ -3,10 +3,10 @@ import pytest
 
 from te2rules_spark.kernels.bits import all_rows, padded, to_mask
 from te2rules_spark.kernels.counting import all_matches, first_matches, matches, stretches
-from te2rules_spark.kernels.cover import greedy_cover
+from te2rules_spark.kernels.greedy import greedy_cover
 from te2rules_spark.kernels.tallying import Bundles, Totals, tally
 from te2rules_spark.space.boxes import BoxSet, runs_of
-from te2rules_spark.space.hulls import stretches as hulls
+from te2rules_spark.space.hulls import bundled
 
 BINS = 7
 
@@ -74,5 +74,5 @@ def test_lazy_cover_equals_plain_greedy(seed):
 def test_boxes_that_stand_region_by_region_are_cut_where_the_region_changes():
     regions = [((axis, ((95, 99),)),) for axis in range(3)]
     boxes = [(*region, (3, ((low, 99),))) for region in regions for low in range(1, 81)]
-    found = hulls(boxes, np.arange(5) * 100, np.ones(400, np.int64))
+    found = bundled(boxes, np.arange(5) * 100, np.ones(400, np.int64))
     assert list(found) == [(80, (*region, (3, ((1, 99),)))) for region in regions]

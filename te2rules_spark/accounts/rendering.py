@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from te2rules_spark.accounts.rows import PER_RULE, Catalogue
+from te2rules_spark.accounts.rows import PER_RULE, RenderedRules
 from te2rules_spark.rules.book import CountedRule, claim_order
 from te2rules_spark.rules.column import Columns
 from te2rules_spark.rules.features import Names
@@ -18,7 +18,7 @@ from te2rules_spark.space.boxes import BoxSet
 from te2rules_spark.space.grid import Grid
 
 
-def build_catalogue(
+def render_rules(
     grid: Grid,
     columns: Columns,
     listed: Sequence[CountedRule],
@@ -27,7 +27,7 @@ def build_catalogue(
     *,
     counted_here: bool,
     all_matches: bool,
-) -> Catalogue:
+) -> RenderedRules:
     # A long tail uses each condition many times.
     text_of = cache(lambda condition: condition_text(condition, columns[condition.feature]))
     words_of = cache(lambda test: condition_text(test, columns[test.feature], names=names))
@@ -52,7 +52,7 @@ def build_catalogue(
                 "counted_on": "this run" if counted_here else "mining run",
             }
         )
-    return Catalogue(
+    return RenderedRules(
         BoxSet.of(boxes),
         pa.Table.from_pylist([*records, {"status": "unexplained"}], PER_RULE),
         np.array([axis for box in boxes for axis, _ in box], np.int64),
