@@ -122,7 +122,7 @@ def _distinct_nodes(search: Search) -> tuple[list[Box], Ints]:
     for node, tree in zip(
         nodes.tolist(), np.searchsorted(forest.roots, nodes, "right"), strict=True
     ):
-        box = search.list_lumps.whole(forest.box(node, grid), grid)
+        box = search.tail_lumps.whole(forest.box(node, grid), grid)
         if box != EVERYTHING and all(runs for _, runs in box):
             trees.setdefault(box, tree)
     return list(trees), np.array(list(trees.values()), np.int32)

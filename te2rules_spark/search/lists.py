@@ -43,7 +43,18 @@ def mine_paper(search: Search, pinned: Sequence[Box]) -> Mined:
         stages = stage_records(search, method, run_stages(search, method))
     with search.progress.phase("cover"):
         new = cover(population, method.solutions, most and most - len(kept), kept)
-    return Mined(kept + new, {}, stages)
+    return Mined(kept + _without_rare_names(search, new, kept), {}, stages)
+
+
+def _without_rare_names(search: Search, boxes: list[Box], kept: list[Box]) -> list[Box]:
+    """The stages take the nodes as they are. A rule that loses a name must qualify anew."""
+    grid = search.population.grid
+    unnamed = [search.list_lumps.whole(box, grid) for box in boxes]
+    if unnamed == boxes:
+        return boxes
+    tally = search.population.tally(unnamed)
+    unnamed = list(compress(unnamed, search.qualifies(tally.positives, tally.support)))
+    return cover(search.population, Candidates.of(unnamed), closed=kept)
 
 
 def mine_guided(search: Search, pinned: Sequence[Box]) -> Mined:

@@ -37,15 +37,17 @@ class Lumps(NamedTuple):
             for start in starts:
                 goes_left = forest.tables[start : start + count]
                 lumps = np.unique(2 * lumps + goes_left, return_inverse=True)[1]
-            lumps[_unnamed(lumps, rows_by_bin[bins], fewest_rows)] = lumps.max() + 1
-            last_of = np.zeros(lumps.max() + 1, np.int64)
-            np.maximum.at(last_of, lumps, np.arange(count))
-            leaders[bins], names[bins] = (
-                last_of[lumps],
-                np.bincount(last_of[lumps], minlength=count),
-            )
-            if rows_by_bin[bins][lumps == lumps[-1]].any():
-                names[bins][-1] = count  # It cannot be listed, so the other side is the shorter.
+            rows = rows_by_bin[bins]
+            lumps[_unnamed(lumps, rows, fewest_rows)] = lumps.max() + 1
+            # The commonest value leads, so that values which only went along never move its rows.
+            leader_of = np.zeros(lumps.max() + 1, np.int64)
+            for number in np.argsort(rows * (rows >= fewest_rows), kind="stable").tolist():
+                leader_of[lumps[number]] = number
+            leaders[bins] = leader_of[lumps]
+            names[bins] = np.bincount(leaders[bins], minlength=count)
+            if rows[lumps == lumps[-1]].any():
+                # That lump cannot be listed, so the other side is always the shorter.
+                names[bins][leaders[bins][-1]] = count
         return cls(leaders, names)
 
     def whole(self, box: Box, grid: Grid) -> Box:
@@ -62,7 +64,7 @@ class Lumps(NamedTuple):
         for first, last in runs:
             allowed[first : last + 1] = True
         feature = grid.axes[axis].feature
-        if feature and not feature.accepts_unseen and names[-1] == 1:
+        if feature and not feature.accepts_unseen and names[leaders[-1]] == 1:
             # No other value can occur, so the side may be told by whichever names are fewer.
             allowed[-1] = 2 * allowed[1:-1].sum() > len(allowed) - 2
         return runs_of(allowed[leaders])

@@ -12,9 +12,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from te2rules_spark import RuleMiner
+from te2rules_spark.demo.accounts import CATEGORIES, make_accounts, train_model
+from te2rules_spark.kernels.counting import matches
 from te2rules_spark.rules.rule import Categories
 from te2rules_spark.rules.saved import to_json
+from te2rules_spark.space.boxes import BoxSet
+from te2rules_spark.space.lumps import Lumps
 from tests import naive
+from tests.kernels.binned import binned
 
 COMMON = ["clerk", "driver", "nurse", "teacher"]
 
@@ -103,3 +108,20 @@ def test_a_refresh_retires_a_rule_that_names_a_rare_value():
     older = RuleMiner().fit(model, pd.concat([table, table]))
     assert "user10@example.com" in named(older)
     assert not any("user" in name for name in named(RuleMiner().fit(model, table, previous=older)))
+
+
+@pytest.mark.parametrize("trees", [3, 8, 20])
+def test_lumps_move_no_row_across_a_node_unless_its_value_is_rare(trees):
+    table = make_accounts(2_000)
+    model = train_model(make_accounts(8_000, seed=1), trees=trees, depth=4)
+    reading, columns = binned(model, table, categories=CATEGORIES)
+    grid, forest = reading.grid, reading.forest
+    counts = (
+        np.bincount(c[: len(table)], minlength=a.bins)
+        for c, a in zip(columns, grid.axes, strict=True)
+    )
+    lumps = Lumps.of(grid, forest, np.concatenate(list(counts)), fewest_rows=10)
+    nodes = [forest.box(node, grid) for node in range(len(forest.nodes))]
+    lumped = [lumps.whole(box, grid) for box in nodes]
+    before, after = (matches(columns, len(table), BoxSet.of(boxes)) for boxes in (nodes, lumped))
+    assert np.array_equal(before, after)
