@@ -47,9 +47,11 @@ class Standard(NamedTuple):
         return bool(support >= self.goal.min_support and positives / support >= self.goal.precision)
 
     def is_met_by(self, precision: float, rows: int) -> bool:
-        """Half a standard error is asked on top, since a rule may be tried several times."""
+        """Most of a standard error is asked on top, since a rule may be tried several times."""
         least = self.goal.precision
-        return bool(precision >= least + math.sqrt(least * (1 - least) / rows) / 2)
+        return bool(
+            precision >= least + tuning.SPARE_ERRORS * math.sqrt(least * (1 - least) / rows)
+        )
 
 
 class Verdict(NamedTuple):

@@ -76,10 +76,15 @@ def mine_guided(search: Search, pinned: Sequence[Box]) -> Mined:
         with progress.phase("polish", size, "rules"):
             # A long list's later rules are narrow ones, which polishing would only slow down.
             broad = pinned[: max(size, tuning.BROAD_RULES)]
+            others, flagged = population.tally(broad).added
+            broad = list(compress(broad, (flagged > 0) & (flagged >= others)))
             rules = Polisher(search, real, made, size).best(method.joined, broad)
         with progress.phase("confirm"):
             new = _confirmed(search, [box for box in rules if box not in is_pinned], unseen_made)
-        rules, verdicts = [box for box in rules if box in is_pinned] + new, dict.fromkeys(new, True)
+        # A previous rule may have made room for a new one that was then not confirmed.
+        kept = [box for box in rules if box in is_pinned]
+        kept += [box for box in broad if box not in kept][: max(size - len(kept) - len(new), 0)]
+        rules, verdicts = [box for box in broad if box in kept] + new, dict.fromkeys(new, True)
     # Where no broad rule is worth its price, narrow ones are better than none.
     if most is None or not rules:
         with progress.phase("tail", population.flagged, "flagged rows"):

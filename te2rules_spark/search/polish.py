@@ -116,9 +116,13 @@ class Polisher:
                 else self._value(e, alone)
                 for e in self._entries
             ]
+            if len(self._entries) <= self._most:
+                # Exact counts have shown what a previous rule adds, so it goes only to make room.
+                pairs = zip(self._entries, values, strict=True)
+                values = [math.inf if entry.is_pinned else value for entry, value in pairs]
+                if min(values) > 0:
+                    return
             weakest = int(np.argmin(values))
-            if values[weakest] > 0 and len(self._entries) <= self._most:
-                return
             del self._entries[weakest]
 
     def _refine(self, box: Box, uncovered: Bits, effort: Effort) -> tuple[Box, float]:

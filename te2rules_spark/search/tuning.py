@@ -77,6 +77,8 @@ DRAWS = 256
 NEAR_ROWS = 128
 """New rows are made from so many real ones. Half as many flatter a rule, as it was fitted to them.
 Twice as many reach so far out that they wrong it."""
+SPARE_ERRORS = 0.9
+"""Standard errors above `min_precision`. With fewer, rules that pass late hold under 0.94."""
 ATTEMPTS = 5
 """Per rule. Few rules that fail so often pass later."""
 LEAST_ATTEMPTS, ATTEMPTS_PER_ROW = 15_000, 1e-3

@@ -99,6 +99,10 @@ def _is_a_row(
     test = test.when(
         bad_line.isNotNull(), _error(F.lit(wrong_count), F.substring(bad_line, 1, 200))
     )
+    # With array_sort, for which Spark generates no code, it compiles this test in many small Java
+    # methods. As one, it would pass the limit of 64 KB on a table of some 40 columns.
+    has_break = F.array_sort(F.array(F.concat_ws("", *cells).contains("\n")))[0]
+    test = test.when(~has_break, True)
     for position, cell in enumerate(cells if "multiline" not in dialect.stated else ()):
         swallows = cell.rlike(csv_rows.swallowed_rows(position, len(cells), sep))
         before, after = csv_rows.open_quote(path, above[-1][position])
