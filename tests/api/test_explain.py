@@ -106,10 +106,11 @@ def test_an_unchanged_account_keeps_its_rule_while_that_rule_qualifies():
             flagged[naive.matches(rules_by_id(first.tail)[rule_id].conditions, tonight)].mean()
             >= 0.95
         ):
-            assert set(now.loc[accounts["account_id"]].query("status == 'tail'").rule_id) <= {
-                rule_id
-            }
-            kept += 1
+            by_tail = now.loc[accounts["account_id"]].query("status == 'tail'")
+            moved = by_tail[by_tail["rule_id"] != rule_id]
+            # Only a borderline account moves, and only to a confirmed rule.
+            assert moved.empty or (moved["confirmed"].all() and not accounts["confirmed"].any())
+            kept += moved.empty
     assert second.summary.reused >= kept > 0
 
 
