@@ -36,6 +36,7 @@ setup(
     },
     # The floors are the versions in Databricks Runtime 15.4 ML, pydantic aside.
     install_requires=[
+        "duckdb>=1.2",
         "Jinja2>=3.1",
         "numba>=0.57.1",
         "numpy>=1.23.5",
@@ -44,6 +45,7 @@ setup(
         "pydantic>=2",
         "PyYAML>=6",
         "scikit-learn>=1.3",  # XGBClassifier, which the demo trains, needs it
+        "sqlglot>=26",
         "tqdm>=4.65",
         "xgboost>=2.0.3",
     ],

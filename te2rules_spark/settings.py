@@ -33,6 +33,7 @@ class FeatureSetting(BaseModel):
     code: str | None = None
     fixed: bool = False
     direction: Literal["up", "down"] | None = None
+    cite: bool = True
 
     @field_validator("label", "code", mode="before")
     @classmethod
@@ -57,6 +58,9 @@ class Settings(BaseModel):
     )
     max_rules: int | None = Field(
         default=50, ge=1, description="most rules in the list; 'all' covers every flagged row"
+    )
+    max_conditions: int | None = Field(
+        default=None, ge=1, description="most columns that a rule may name"
     )
     method: Literal["guided", "paper"] = Field(
         default="guided", description="'paper' is Algorithm 1 of the TE2Rules paper"
@@ -92,7 +96,7 @@ class Settings(BaseModel):
     )
     seed: int = Field(default=0, ge=0, lt=2**32, description="seed of the samples")
     features: dict[str, FeatureSetting] | None = Field(
-        default=None, description="per column: label, format, code, fixed or direction"
+        default=None, description="per column: label, format, code, fixed, direction or cite"
     )
     drivers: int | Literal["all"] = Field(
         default=4, description="how many drivers an account gets; 'all' gives every column"

@@ -35,6 +35,7 @@ class RuleMiner:
     Settings, with their defaults. A refresh takes those that are not given from its list.
         min_precision (0.95): least share of a rule's rows that the model flags.
         max_rules (50): most rules in the list. None covers every flagged row.
+        max_conditions (no limit): most columns that a rule may name.
         method ("guided"): "paper" is Algorithm 1 of the TE2Rules paper.
         num_stages (no limit): most tree nodes joined into one candidate.
         threshold (the model's own): a row is flagged if it scores above this.
@@ -48,7 +49,7 @@ class RuleMiner:
         min_support (1): fewest rows that a rule may match.
         time_limit: seconds after which the search stops with what it has.
         seed (0): seed of the samples.
-        features: per column a label, format, code, and fixed or direction. Or a YAML file's path.
+        features: per column a label, format, code, fixed, direction or cite. Or a YAML file.
         drivers (4): how many drivers an account gets. "all" gives every column.
         counterfactuals (True): whether to find what would clear each flag.
     """
@@ -59,6 +60,7 @@ class RuleMiner:
         *,
         min_precision: float = UNSET,
         max_rules: int | Literal["all"] | None = UNSET,
+        max_conditions: int | None = UNSET,
         method: Literal["guided", "paper"] = UNSET,
         num_stages: int | None = UNSET,
         threshold: float | None = UNSET,

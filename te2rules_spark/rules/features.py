@@ -32,6 +32,10 @@ class Names:
     def is_fixed(self, name: str) -> bool:
         return bool(self._said(name, "fixed"))
 
+    def is_cited(self, name: str) -> bool:
+        """Whether a rule may name the column."""
+        return self._said(name, "cite") is not False
+
     def direction(self, name: str) -> str | None:
         return self._said(name, "direction")
 
