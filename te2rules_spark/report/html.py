@@ -13,6 +13,7 @@ from te2rules_spark.report.explain_summary import (
     drivers_table,
     summarize_explain,
 )
+from te2rules_spark.report.filing import UNFILED, Filing, facts, failures
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
 from te2rules_spark.rules.sql import rule_sql
 
@@ -25,11 +26,13 @@ _MOST_OF_TAIL = 200
 _MOST_IN_CELL = 50
 
 
-def book_html(book: RuleBook) -> str:
+def book_html(book: RuleBook, filing: Filing = UNFILED) -> str:
     """The report on a mined or evaluated list, as one file that needs no network."""
     has_curves = book.rules and book.fidelity.flagged
     return render(
         "book.html",
+        failures=failures(filing),
+        facts=facts(filing, book),
         book=book,
         summary=summarize_book(book, _MOST_IN_PAGE),
         curve=charts.fidelity_chart(book) if has_curves else None,
@@ -45,7 +48,7 @@ def book_fragment(book: RuleBook) -> str:
     return render("fragment.html", book=book, summary=summary, drift_floor=_drift_floor(book))
 
 
-def explain_html(summary: ExplainSummary) -> str:
+def explain_html(summary: ExplainSummary, filing: Filing = UNFILED) -> str:
     """The report on a run of `explain`, as one file that needs no network."""
     listed, tail = summary.listed.rules, summary.tail.rules
     explained_by = ((c, summary.accounts.get(c.rule.id, 0)) for c in (*listed, *tail))
@@ -57,6 +60,8 @@ def explain_html(summary: ExplainSummary) -> str:
     )
     return render(
         "explain.html",
+        failures=failures(filing),
+        facts=facts(filing, summary.listed),
         run=summary,
         summary=summarize_explain(summary, _MOST_IN_PAGE, _MOST_OF_TAIL),
         bands=list(bands),

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from te2rules_spark.report.book_summary import summarize_book
 from te2rules_spark.report.explain_summary import drivers_table, summarize_explain
+from te2rules_spark.report.filing import UNFILED, Filing, failures
 from te2rules_spark.report.summary import Entry, Section, Summary
 from te2rules_spark.report.wording import printable
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
@@ -16,16 +17,16 @@ _WIDTH = 100
 _MOST_DRIVERS = 5
 
 
-def book_text(book: RuleBook, most_rules: int = 15) -> str:
+def book_text(book: RuleBook, most_rules: int = 15, filing: Filing = UNFILED) -> str:
     """The verdict on a list, then its first `most_rules` rules."""
-    return _text(summarize_book(book, most_rules))
+    return _text(summarize_book(book, most_rules), filing)
 
 
-def explain_text(summary: ExplainSummary, most_rules: int = 3) -> str:
+def explain_text(summary: ExplainSummary, most_rules: int = 3, filing: Filing = UNFILED) -> str:
     """The verdict on a run of `explain`, then the list's busiest rules and the tail's busiest."""
     said = summarize_explain(summary, most_listed=most_rules, most_tail=1)
     drivers = [drivers_table(summary, _MOST_DRIVERS)] if summary.drivers else []
-    return _text(replace(said, tables=(*said.tables, *drivers)))
+    return _text(replace(said, tables=(*said.tables, *drivers)), filing)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -35,8 +36,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def _text(summary: Summary) -> str:
-    blocks = [_wrapped([summary.headline, *summary.verdict])]
+def _text(summary: Summary, filing: Filing) -> str:
+    blocks = [_wrapped(failures(filing)), _wrapped([summary.headline, *summary.verdict])]
     blocks += [[table.title, *aligned([table.header, *table.rows])] for table in summary.tables]
     for section in summary.sections:
         blocks += _section(section)

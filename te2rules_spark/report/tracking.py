@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from te2rules_spark.errors import SetupError
+from te2rules_spark.report.filing import UNFILED, Filing
 from te2rules_spark.report.html import book_html, explain_html
 from te2rules_spark.rules.book import ExplainSummary, Fidelity, RuleBook
 from te2rules_spark.rules.saved import to_json
@@ -16,16 +17,16 @@ from te2rules_spark.rules.saved import to_json
 _ROOT = "te2rules"
 
 
-def log_book(book: RuleBook) -> str:
+def log_book(book: RuleBook, filing: Filing = UNFILED) -> str:
     """Log a mined or evaluated list to the active run, or to a new one. Returns the run's id."""
     figures = {"rules": len(book.rules), **_fidelity_figures(book.fidelity)}
     if book.holdout and not book.evaluated_with:
         figures |= {f"holdout_{k}": v for k, v in _fidelity_figures(book.holdout).items()}
-    files = {"rules.json": to_json(book, masked=True), "report.html": book_html(book)}
+    files = {"rules.json": to_json(book, masked=True), "report.html": book_html(book, filing)}
     return _log("evaluate" if book.evaluated_with else "mine", book, figures, files)
 
 
-def log_explain(summary: ExplainSummary) -> str:
+def log_explain(summary: ExplainSummary, filing: Filing = UNFILED) -> str:
     """Log a run of `explain` to the active run, or to a new one. Returns the run's id."""
     figures = {
         "rows": summary.rows,
@@ -42,7 +43,7 @@ def log_explain(summary: ExplainSummary) -> str:
     files = {
         "rules.json": to_json(summary.listed, masked=True),
         "tail.json": to_json(summary.tail, masked=True),
-        "report.html": explain_html(summary),
+        "report.html": explain_html(summary, filing),
     }
     return _log("explain", summary.listed, figures, files)
 
