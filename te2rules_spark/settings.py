@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_serializer,
     field_validator,
 )
@@ -70,6 +71,9 @@ class Settings(BaseModel):
     )
     threshold: float | None = Field(
         default=None, allow_inf_nan=False, description="a row is flagged if it scores above this"
+    )
+    top: float | None = Field(
+        default=None, description="flag at most this share of the rows, in place of threshold"
     )
     target: bool | int | float | str | None = Field(
         default=None, description="the class to explain, by its label"
@@ -145,6 +149,16 @@ class Settings(BaseModel):
             return value
         hint = f". For {value:g}%, use {value / 100:g}" if 1 < value <= 100 else ""
         raise ValueError(f"must lie in (0, 1]{hint}")
+
+    @field_validator("top")
+    @classmethod
+    def _is_a_budget(cls, value: float | None, known: ValidationInfo) -> float | None:
+        if value is not None and not 0 < value < 1:
+            hint = f". For {value:g}%, use {value / 100:g}" if 1 <= value < 100 else ""
+            raise ValueError(f"must be a share of the rows, in (0, 1){hint}")
+        if value is not None and known.data.get("threshold") is not None:
+            raise ValueError("threshold is set too. Give one of the two: top finds the threshold")
+        return value
 
     @field_validator("max_rules", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +20,22 @@ from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.settings import Settings
 
-_UNUSED = ("max_rules", "method", "num_stages", "time_limit", "drivers", "counterfactuals")
+_UNUSED = (
+    *("max_rules", "max_conditions", "method", "num_stages", "time_limit"),
+    *("drivers", "counterfactuals"),
+)
 # The mined counts hold whatever these are, so the evaluated list takes them for its own.
 _ADOPTED = {"min_precision", "min_support", "seed"}
 
 
 def evaluated(
-    book: RuleBook, model: Any, data: Any, given: Mapping[str, Any], scratch: str | None
+    book: RuleBook,
+    model: Any,
+    data: Any,
+    given: Mapping[str, Any],
+    scratch: str | None,
+    by: str | Sequence[str] | None = None,
+    label_col: str | None = None,
 ) -> RuleBook:
     progress = Progress()
     inputs = open_inputs(model, data, given, scratch, book=book)

@@ -39,6 +39,7 @@ class RuleMiner:
         method ("guided"): "paper" is Algorithm 1 of the TE2Rules paper.
         num_stages (no limit): most tree nodes joined into one candidate.
         threshold (the model's own): a row is flagged if it scores above this.
+        top: an alert budget. Flag at most this share of the rows, in place of threshold.
         target (the positive class): the class to explain.
         prediction_col: the column with the flags that production gave.
         categories: per column, its categories in code order, if the model stores none.
@@ -64,6 +65,7 @@ class RuleMiner:
         method: Literal["guided", "paper"] = UNSET,
         num_stages: int | None = UNSET,
         threshold: float | None = UNSET,
+        top: float | None = UNSET,
         target: Category | None = UNSET,
         prediction_col: str | None = UNSET,
         categories: Mapping[str, Sequence[Category]] | None = UNSET,
