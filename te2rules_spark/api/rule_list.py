@@ -98,8 +98,8 @@ class RuleList:
         records = [
             (
                 rule.id,
-                rule_text(rule, columns),
-                rule_sql(rule, columns),
+                rule_text(shown, columns),
+                rule_sql(shown, columns),
                 len(rule.conditions),
                 counts.support,
                 counts.positives,
@@ -109,14 +109,16 @@ class RuleList:
                 confirmed,
                 places[rule],
             )
-            for rule, counts, confirmed in ((c.rule, c.counts, c.confirmed) for c in self)
+            for rule, shown, counts, confirmed in (
+                (c.rule, c.shown, c.counts, c.confirmed) for c in self
+            )
         ]
         names = ["rule_id", "text", "sql", *_TABLE_TYPES]
         return pd.DataFrame(records, columns=names).astype(_TABLE_TYPES)
 
     def to_sql(self, table: str | None = None) -> str:
         """A Spark SQL expression for a row's rule id or, given a table's name, a whole query."""
-        rules = [counted.rule for counted in self.book.by_priority()]
+        rules = [counted.shown for counted in self.book.by_priority()]
         expression = first_match_sql(rules, self.book.columns)
         if table is None:
             return expression

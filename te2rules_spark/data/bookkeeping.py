@@ -58,9 +58,8 @@ def counted_rules(
             others, positives = inside[:, None] + tally.near[number]
             without = positives / np.maximum(positives + others, 1)
             telling = np.argsort(without, kind="stable").tolist()
-        before = known.get(rule)
-        mined, precedence = (before.mined, before.precedence) if before else (counts, 0)
-        counted.append(CountedRule(rule, counts, mined, tuple(telling), precedence=precedence))
+        before = known.get(rule) or CountedRule(rule, counts, counts, ())
+        counted.append(replace(before, counts=counts, telling=tuple(telling), confirmed=False))
     return tuple(counted)
 
 

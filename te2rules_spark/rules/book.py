@@ -2,92 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from te2rules_spark.rules.column import Columns
+from te2rules_spark.rules.comparison import Comparison
+from te2rules_spark.rules.counts import CountedRule, Counts, Fidelity
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.profile import Profile
 from te2rules_spark.rules.rule import Categories, Category, Rule
-
-
-@dataclass(frozen=True)
-class Counts:
-    """One rule's rows in one table."""
-
-    support: int
-    """Rows that the rule matches."""
-    positives: int
-    """Those of them that are flagged."""
-    added: int = 0
-    """Flagged rows that no earlier rule of the list matches."""
-    added_others: int = 0
-    """Unflagged rows that no earlier rule of the list matches."""
-
-    @property
-    def precision(self) -> float:
-        return _share(self.positives, self.support)
-
-    def precision_interval(self) -> tuple[float, float]:
-        """The 95% Wilson score interval."""
-        if not self.support:
-            return 0.0, 1.0
-        z, n, p = 1.959964, self.support, self.precision
-        centre = p + z * z / (2 * n)
-        spread = z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-        scale = 1 + z * z / n
-        return max(0.0, min(p, (centre - spread) / scale)), min(
-            1.0, max(p, (centre + spread) / scale)
-        )
-
-
-@dataclass(frozen=True)
-class CountedRule:
-    rule: Rule
-    counts: Counts
-    """On the table that the book describes."""
-    mined: Counts
-    """On the table that the rule was mined from."""
-    telling: tuple[int, ...]
-    """Positions of the rule's conditions, the one whose removal costs most precision first."""
-    confirmed: bool = False
-    """The rule has been shown to hold beyond the rows that it was fitted to."""
-    precedence: int = 0
-    """Rules of higher precedence claim a row first; among equals, the highest recall at mining."""
-
-
-@dataclass(frozen=True)
-class Fidelity:
-    """Agreement between a list and the model. A share of no rows is NaN."""
-
-    rows: int
-    flagged: int
-    covered: int
-    """Flagged rows that a rule matches."""
-    wrongly_matched: int
-    """Unflagged rows that a rule matches."""
-
-    @property
-    def overall(self) -> float:
-        disagreements = self.flagged - self.covered + self.wrongly_matched
-        return _share(self.rows - disagreements, self.rows)
-
-    @property
-    def positive(self) -> float:
-        return _share(self.covered, self.flagged)
-
-    @property
-    def negative(self) -> float:
-        others = self.rows - self.flagged
-        return _share(others - self.wrongly_matched, others)
-
-    def __repr__(self) -> str:
-        return (
-            f"Fidelity(overall={self.overall:.6g}, positive={self.positive:.6g}, "
-            f"negative={self.negative:.6g}, rows={self.rows}, flagged={self.flagged})"
-        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +30,10 @@ class ModelId:
     """Such as "XGBoost, 300 trees"."""
     fingerprint: str
     """A hash of the trees, the same however the model was saved or loaded."""
+
+
+NO_MODEL = ModelId("no model", "")
+"""The model of a hand-written list, until it is counted against one."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +119,25 @@ class RuleBook:
     """What is usual in each column. A tail has only the columns that its list lacks."""
     list_used: Mapping[str, Use] | None = None
     """In a tail that was counted: the list's rules that its run did not set aside, by id."""
+    comparison: Comparison | None = None
+    """`refresh` in words. A list that version 0.1 refreshed has only the ids."""
+    is_edited: bool = False
+    """A person wrote or changed the list. "At mining" then means "when it was first counted"."""
+
+    @property
+    def is_counted(self) -> bool:
+        """If not, the list's totals and what its rules add are unknown until `evaluate`."""
+        return self.fidelity.is_counted
+
+    @property
+    def has_history(self) -> bool:
+        """Whether `mined` and `mined_fidelity` hold earlier figures to set beside these."""
+        if not (self.evaluated_with and self.mined_fidelity.is_counted):
+            return False
+        is_same = self.fidelity == self.mined_fidelity and all(
+            counted.counts == counted.mined for counted in self.rules
+        )
+        return not (self.is_edited and is_same)
 
     @property
     def names(self) -> Names:
@@ -299,7 +246,3 @@ class ExplainSummary:
     @property
     def unexplained(self) -> int:
         return self.flagged - sum(self.accounts.values())
-
-
-def _share(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan

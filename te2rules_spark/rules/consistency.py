@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.rules.book import CountedRule, Counts, Fidelity, RuleBook
+from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.rules.counts import UNCOUNTED, CountedRule, Counts, Fidelity
 from te2rules_spark.settings import Settings, validated
 
 # Every version has saved these, and runs and reports rely on them.
@@ -21,6 +22,17 @@ def flaws(book: RuleBook) -> Iterator[str]:
     yield from (f"rule {rule_id} is there twice" for rule_id, times in ids.items() if times > 1)
     for counted in book.rules:
         yield from (f"rule {counted.rule.id} {flaw}" for flaw in _of_rule(counted, book))
+    if book.is_counted:
+        yield from _of_sums(book)
+    elif not book.is_edited:
+        yield "its totals are gone"
+    every = filter(None, (book.fidelity, book.mined_fidelity, book.holdout))
+    if not all(_is_possible_total(totals) for totals in every if totals.is_counted):
+        yield "its totals contradict each other"
+    yield from _of_settings(book)
+
+
+def _of_sums(book: RuleBook) -> Iterator[str]:
     counts, totals = [counted.counts for counted in book.rules], book.fidelity
     added, others = sum(c.added for c in counts), sum(c.added_others for c in counts)
     if (added, others) != (totals.covered, totals.wrongly_matched):
@@ -31,9 +43,6 @@ def flaws(book: RuleBook) -> Iterator[str]:
     adds_all = [c.added + c.added_others == c.support for c in counts]
     if any(adds_all) and not adds_all[0]:
         yield "its rules are not in the order in which they were counted"
-    if not all(map(_is_possible_total, filter(None, (totals, book.mined_fidelity, book.holdout)))):
-        yield "its totals contradict each other"
-    yield from _of_settings(book)
 
 
 def _of_rule(counted: CountedRule, book: RuleBook) -> Iterator[str]:
@@ -48,6 +57,8 @@ def _of_rule(counted: CountedRule, book: RuleBook) -> Iterator[str]:
 
 def _is_possible(counts: Counts) -> bool:
     others = counts.support - counts.positives
+    if counts.added is UNCOUNTED:
+        return not counts.is_counted or 0 <= counts.positives <= counts.support
     return 0 <= counts.added <= counts.positives and 0 <= counts.added_others <= others
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -12,10 +12,13 @@ from typing import Literal
 
 import numpy as np
 
-from te2rules_spark.rules.column import Column
+from te2rules_spark.rules.column import Column, Columns
+from te2rules_spark.rules.rule import Range, Rule
 
 _FLOAT32_RANGE = 3.4e38
 _INT64_RANGE = 2**63
+_ROUND_DIGITS = 3
+_EXACT_DIGITS = 15
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,81 @@ class Cut:
 def cut_at(bound: float, column: Column) -> Cut:
     if column.kind in ("integer", "boolean") and abs(bound) < _INT64_RANGE - 2048:
         last = last_integer(bound)
-        return Cut(("<=", str(last)), (">=", str(last + 1)), "integer")
+        return _stepped_cut(bound, str(last), str(last + 1), "integer")
     if column.kind == "decimal" and abs(bound) < 10.0 ** (37 - column.scale):
         return _decimal_cut(bound, column.scale)
-    if abs(bound) < _FLOAT32_RANGE and (column.kind == "float32" or _parts_float32s(bound)):
+    if abs(bound) < _FLOAT32_RANGE and column.kind == "float32":
         return _float32_cut(bound)
-    return Cut(("<=", _plain(repr(bound))), (">", _plain(repr(bound))), "float64")
+    return _shortest_cut(repr(bound), repr(math.nextafter(bound, math.inf)), "float64")
+
+
+@lru_cache(maxsize=1 << 16)
+def cut_as_read(bound: float, column: Column) -> Cut:
+    """For text. A model that rounds doubles to float32 has its bound said as it knows it."""
+    cut = cut_at(bound, column)
+    if cut.compared_as == "float64" and abs(bound) < _FLOAT32_RANGE and _parts_float32s(bound):
+        return min(cut, _float32_cut(bound), key=lambda each: digits_in(each.below[1]))
+    return cut
+
+
+def bound_at(number: Decimal, column: Column, *, inclusive: bool) -> float:
+    """The bound for which `x <= bound` says `x <= number` if `inclusive`, or else `x < number`.
+
+    The number is first rounded to the column's type, if that is float32.
+    """
+    if column.kind != "float32" or abs(number) >= _FLOAT32_RANGE:
+        return float(number) + 0.0 if inclusive else math.nextafter(float(number), -math.inf)
+    last = np.float32(float(number))
+    if not inclusive:
+        last = np.nextafter(last, np.float32(-np.inf))
+    middle = (float(last) + float(np.nextafter(last, np.float32(np.inf)))) / 2
+    return middle if np.float32(middle) == last else math.nextafter(middle, -math.inf)
+
+
+def as_printed(rule: Rule, columns: Columns) -> Rule:
+    """The rule that selects the same rows, and that parsing this one's SQL gives."""
+
+    def restated(bound: float | None, column: Column, is_upper: bool) -> float | None:
+        if bound is None:
+            return None
+        cut = cut_at(bound, column)
+        operator, number = cut.below if is_upper else cut.beyond
+        printed = bound_at(Decimal(number), column, inclusive=operator in ("<=", ">"))
+        return printed if selects_alike(printed, bound, column) else bound
+
+    return Rule(
+        tuple(
+            replace(
+                c,
+                above=restated(c.above, columns[c.feature], is_upper=False),
+                at_most=restated(c.at_most, columns[c.feature], is_upper=True),
+            )
+            if isinstance(c, Range)
+            else c
+            for c in rule.conditions
+        )
+    )
+
+
+def selects_alike(bound: float, other: float, column: Column) -> bool:
+    """Whether no value of the column's type lies between two bounds."""
+    return last_value(bound, column) == last_value(other, column)
+
+
+def last_value(bound: float, column: Column) -> Fraction:
+    """The largest value of the column's type that is `<= bound`."""
+    cut = cut_at(bound, column)
+    if cut.compared_as == "float64":
+        return Fraction(bound)
+    if cut.compared_as == "float32":
+        return Fraction(float(_last_float32(bound)))
+    step = Fraction(1, 10**column.scale if cut.compared_as == "decimal" else 1)
+    return Fraction(cut.below[1]) - step * (cut.below[0] == "<")
+
+
+def digits_in(number: str) -> int:
+    """How many significant digits a number has."""
+    return len(Decimal(number).normalize().as_tuple().digits) if Decimal(number) else 0
 
 
 def last_integer(bound: float) -> int:
@@ -59,14 +131,21 @@ def _parts_float32s(bound: float) -> bool:
     return bool(np.float32(bound) != np.float32(math.nextafter(bound, math.inf)))
 
 
+def _last_float32(bound: float) -> np.float32:
+    nearest = np.float32(bound)
+    return np.nextafter(nearest, np.float32(-np.inf)) if float(nearest) > bound else nearest
+
+
 def _float32_cut(bound: float) -> Cut:
-    last = np.float32(bound)
-    if float(last) > bound:
-        last = np.nextafter(last, np.float32(-np.inf))
-    inside, outside = _plain(str(last)), _plain(str(np.nextafter(last, np.float32(np.inf))))
-    if len(inside) < len(outside):
-        return Cut(("<=", inside), (">", inside), "float32")
-    return Cut(("<", outside), (">=", outside), "float32")
+    last = _last_float32(bound)
+    return _shortest_cut(str(last), str(np.nextafter(last, np.float32(np.inf))), "float32")
+
+
+def _shortest_cut(last: str, following: str, kind: Literal["float32", "float64"]) -> Cut:
+    inside, outside = _plain(last), _plain(following)
+    if len(inside) < len(outside) or math.isinf(float(outside)):
+        return Cut(("<=", inside), (">", inside), kind)
+    return Cut(("<", outside), (">=", outside), kind)
 
 
 def _decimal_cut(bound: float, scale: int) -> Cut:
@@ -75,7 +154,23 @@ def _decimal_cut(bound: float, scale: int) -> Cut:
     low, high = (math.floor(Fraction(value) * unit) for value in around)
     last = _last_true(lambda n: n / unit <= bound, low, high)
     inside, outside = (format(Decimal(f"{n}E-{scale}"), "f") for n in (last, last + 1))
-    return Cut(("<=", inside), (">=", outside), "decimal")
+    inside, outside = (n.rstrip("0").rstrip(".") if "." in n else n for n in (inside, outside))
+    return _stepped_cut(bound, inside, outside, "decimal")
+
+
+def _stepped_cut(
+    bound: float, last: str, following: str, kind: Literal["integer", "decimal"]
+) -> Cut:
+    """Each side names its own nearest value, unless the other is round or is what was written."""
+
+    def is_better(number: str, than: str, is_written: bool) -> bool:
+        is_rounder = digits_in(than) > _ROUND_DIGITS and digits_in(number) < digits_in(than)
+        return is_rounder or (is_written and abs(bound) < 10**_EXACT_DIGITS)
+
+    is_under = is_better(following, last, math.nextafter(bound, math.inf) == float(following))
+    is_over = is_better(last, following, bound == float(last))
+    below = ("<", following) if is_under else ("<=", last)
+    return Cut(below, (">", last) if is_over else (">=", following), kind)
 
 
 def _last_true(holds: Callable[[int], bool], low: int, high: int) -> int:

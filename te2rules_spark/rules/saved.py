@@ -13,8 +13,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import (
-    CountedRule,
-    Fidelity,
     ModelId,
     Refresh,
     RuleBook,
@@ -23,7 +21,9 @@ from te2rules_spark.rules.book import (
     Use,
 )
 from te2rules_spark.rules.column import Column
+from te2rules_spark.rules.comparison import Comparison
 from te2rules_spark.rules.consistency import flaws
+from te2rules_spark.rules.counts import UNCOUNTED, CountedRule, Counts, Fidelity
 from te2rules_spark.rules.profile import Usual
 from te2rules_spark.rules.rule import Categories, Category, Missing, Range, Rule
 from te2rules_spark.rules.text import rule_text
@@ -36,13 +36,17 @@ _TESTS = {kind: test for test, kind in _CONDITIONS.items()}
 _RECORDS: dict[str, Any] = {
     "model": ModelId,
     "evaluated_with": ModelId | None,
-    "fidelity": Fidelity,
-    "mined_fidelity": Fidelity,
     "holdout": Fidelity | None,
     "refresh": Refresh | None,
     "stages": tuple[Stage, ...],
     "limits": tuple[str, ...],
     "notes": tuple[str, ...],
+}
+_TOTALS = ("fidelity", "mined_fidelity")
+# These are saved only where they differ from a book's default, and older files lack them.
+_OPTIONAL_RECORDS: dict[str, Any] = {
+    "comparison": Comparison,
+    "is_edited": bool,
 }
 _RESTORE = "Its counts no longer hold. Restore the file, or mine again."
 _adapter = cache(TypeAdapter)
@@ -59,10 +63,12 @@ def to_json(book: RuleBook, *, masked: bool = False) -> str:
         for each in (book.settings, book.overrides)
     )
     optional = {"overrides": overrides, "rare": not masked and rare}
+    optional |= {name: getattr(book, name) for name in _OPTIONAL_RECORDS}
     fields = {
         "format": FORMAT,
         "version": VERSION,
         **{name: getattr(book, name) for name in _RECORDS},
+        **{name: _figures_record(getattr(book, name)) for name in _TOTALS},
         "settings": settings,
         **({name: value for name, value in optional.items() if value}),
         "seconds": dict(book.seconds),
@@ -126,20 +132,37 @@ def _rule_record(counted: CountedRule, book: RuleBook, masked: bool) -> dict[str
         if hidden := rare.get(condition["feature"], frozenset()) & {*condition.get("values", ())}:
             common = [value for value in condition["values"] if value not in hidden]
             condition.update(values=common, rare_values=len(hidden))
+    optional = {
+        "held": counted.held and _figures_record(counted.held),
+        "is_written": counted.is_written,
+        "source": not masked and counted.source,
+    }
     return {
         "id": rule.id,
         "text": rule_text(rule, book.columns, rare),
         "conditions": conditions,
-        "counts": counted.counts,
-        "mined": counted.mined,
+        "counts": _figures_record(counted.counts),
+        "mined": _figures_record(counted.mined),
         "telling": counted.telling,
         "confirmed": counted.confirmed,
         "precedence": counted.precedence,
+        **{name: value for name, value in optional.items() if value},
     }
+
+
+def _figures_record(figures: Counts | Fidelity) -> dict[str, int | None]:
+    return {name: None if n is UNCOUNTED else n for name, n in vars(figures).items()}
+
+
+def _figures(kind: type[Counts | Fidelity], record: dict[str, Any]) -> Any:
+    uncounted = {name: UNCOUNTED for name, figure in record.items() if figure is None}
+    return replace(_built(kind, record | dict.fromkeys(uncounted, 0)), **uncounted)
 
 
 def _book(saved: dict[str, Any], source: str) -> RuleBook:
     records = {name: _built(kind, saved[name]) for name, kind in _RECORDS.items()}
+    records |= {n: _built(kind, saved[n]) for n, kind in _OPTIONAL_RECORDS.items() if n in saved}
+    records |= {name: _figures(Fidelity, saved[name]) for name in _TOTALS}
     return RuleBook(
         rules=tuple(_counted_rule(record, source) for record in saved["rules"]),
         columns={column["name"]: _built(Column, column) for column in saved["columns"]},
@@ -163,7 +186,10 @@ def _counted_rule(record: dict[str, Any], source: str) -> CountedRule:
     rule = Rule(tuple(_built(_CONDITIONS[c["test"]], c) for c in record["conditions"]))
     if rule.id != record["id"]:
         raise InputError(f"{source} was edited: rule {record['id']} has changed. {_RESTORE}")
-    return replace(_built(CountedRule, {**record, "rule": {"conditions": []}}), rule=rule)
+    names = ["counts", "mined", *(["held"] if "held" in record else [])]
+    figures = {name: _figures(Counts, record[name]) for name in names}
+    blanks = {"rule": {"conditions": []}} | dict.fromkeys(names, vars(Counts(0, 0)))
+    return replace(_built(CountedRule, record | blanks), rule=rule, **figures)
 
 
 def _built(kind: Any, value: Any) -> Any:

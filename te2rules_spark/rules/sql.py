@@ -123,8 +123,6 @@ def _comparison(column: Column, cut: Cut, operator: str, number: str) -> str:
     x = _reference(column)
     if column.kind == "boolean":
         x = f"CAST({x} AS INT)"
-    elif cut.compared_as == "float32" and column.kind != "float32":
-        x = f"CAST({x} AS FLOAT)"
     return f"{x} {operator} {number}{_SUFFIXES[cut.compared_as]}"
 
 

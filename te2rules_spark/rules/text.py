@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
 
 from te2rules_spark.rules.column import Column, Columns
-from te2rules_spark.rules.cuts import cut_at
+from te2rules_spark.rules.cuts import cut_as_read, digits_in
 from te2rules_spark.rules.features import RAW_NAMES, Names
 from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, Range, Rule
 
@@ -124,11 +124,11 @@ def _sides(condition: Range, column: Column) -> tuple[tuple[str, str] | None, ..
 
 def _comparisons(bound: float, column: Column) -> tuple[tuple[str, str], tuple[str, str]]:
     """How to say `x <= bound` and `x > bound`, without the noise in a float64's last digits."""
-    cut = cut_at(bound, column)
-    is_tiny = abs(bound) < _NEARLY_ZERO
-    if cut.compared_as != "float64" and not (is_tiny and cut.compared_as == "float32"):
+    cut = cut_as_read(bound, column)
+    number = "0" if abs(bound) < _NEARLY_ZERO else f"{bound:.15g}"
+    is_noisy = cut.compared_as == "float64" and digits_in(number) <= 12 < digits_in(cut.below[1])
+    if not (is_noisy or (number == "0" and cut.compared_as.startswith("float"))):
         return cut.below, cut.beyond
-    number = "0" if is_tiny else f"{bound:.15g}"
     if float(number) <= bound:
         return ("<=", number), (">", number)
     return ("<", number), (">=", number)

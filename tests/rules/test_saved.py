@@ -54,7 +54,7 @@ def test_format_version_1_opens_whole():
         (lambda text: text.replace(FIRST, ""), "was edited: its rules add up to 27 flagged"),
         (lambda text: text.replace(FIRST, FIRST * 2), "rule rf26827a6323c is there twice"),
         (lambda text: text.replace(FIRST + LAST, f"{LAST},{FIRST[:-2]}"), "not in the order"),
-        (lambda text: text.replace('"support": 90', '"support": "90"'), "counts is '90'"),
+        (lambda text: text.replace('"support": 90', '"support": "90"'), "support is '90'"),
         (lambda text: text.replace('"support": 30', '"support": 3'), "counts that contradict"),
         (lambda text: text.replace('"rows": 200', '"rows": 2'), "totals contradict"),
         (lambda text: text.replace('"telling": [0]', '"telling": [1]'), "does not rank"),
