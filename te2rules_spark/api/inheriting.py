@@ -30,6 +30,8 @@ def inherited_settings(
 ) -> Settings:
     """All but what the model may know better: see `read_inheriting` and `finish_inheriting`."""
     left_out = {*_OF_ONE_RUN, *_OF_THE_MODEL, *(() if is_mining else _OF_THE_LIST)}
+    if "threshold" in given or given.get("top") is not None:  # Either takes the place of both.
+        left_out |= {"threshold", "top"}
     saved = book.settings if book else {}
     names = (Settings.model_fields.keys() & saved.keys()) - left_out
     return validated(Settings, {**{name: saved[name] for name in names}, **given})

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from te2rules_spark import storage
+from te2rules_spark.api import segment_tables
 from te2rules_spark.api.applying import with_rule_ids
 from te2rules_spark.api.evaluating import evaluated
 from te2rules_spark.api.explaining import Explainer, Request
@@ -88,6 +89,27 @@ class RuleList:
         """Per stage: candidates, solutions, flagged rows covered so far, and seconds."""
         return self.book.stages
 
+    @property
+    def threshold(self) -> float | None:
+        """The threshold that `top` came to on this table, or else the one that was set."""
+        budget = self.book.budget
+        return budget.threshold if budget else self.book.used_settings["threshold"]
+
+    @property
+    def segments(self) -> pd.DataFrame:
+        """A row per segment of `by`: counts, then flag rate, coverage and precision."""
+        return segment_tables.segments_table(self.book)
+
+    @property
+    def rules_by_segment(self) -> pd.DataFrame:
+        """A row per segment and rule: its hit rate and precision there."""
+        return segment_tables.rules_by_segment_table(self.book)
+
+    @property
+    def outcomes(self) -> pd.DataFrame:
+        """The real rate of `label_col`: overall, among the flagged, the matched and each rule's."""
+        return segment_tables.outcomes_table(self.book)
+
     def to_pandas(self) -> pd.DataFrame:
         """A row per rule. `added` is the flagged rows that no earlier rule covers.
 
@@ -114,7 +136,8 @@ class RuleList:
             )
         ]
         names = ["rule_id", "text", "sql", *_TABLE_TYPES]
-        return pd.DataFrame(records, columns=names).astype(_TABLE_TYPES)
+        table = pd.DataFrame(records, columns=names).astype(_TABLE_TYPES)
+        return segment_tables.with_rule_outcomes(table, self.book)
 
     def to_sql(self, table: str | None = None) -> str:
         """A Spark SQL expression for a row's rule id or, given a table's name, a whole query."""
@@ -151,9 +174,12 @@ class RuleList:
         model: Any,
         data: Any,
         *,
+        by: str | Sequence[str] | None = None,
+        label_col: str | None = None,
         scratch: str | None = None,
         min_precision: float = UNSET,
         threshold: float | None = UNSET,
+        top: float | None = UNSET,
         target: Category | None = UNSET,
         prediction_col: str | None = UNSET,
         categories: Mapping[str, Sequence[Category]] | None = UNSET,
@@ -165,8 +191,13 @@ class RuleList:
         seed: int = UNSET,
         features: Mapping[str, Mapping[str, Any]] | storage.Location | None = UNSET,
     ) -> RuleList:
-        """The same rules, counted on other data or under another model."""
-        return RuleList(evaluated(self.book, model, data, given_settings(locals()), scratch))
+        """The same rules, counted on other data or under another model.
+
+        `by` names the columns that part the rows into `segments`. `label_col` holds what really
+        happened, for `outcomes`.
+        """
+        given = given_settings(locals())
+        return RuleList(evaluated(self.book, model, data, given, scratch, by, label_col))
 
     @checking_keywords
     def explain(
@@ -184,6 +215,7 @@ class RuleList:
         max_conditions: int | None = UNSET,
         num_stages: int | None = UNSET,
         threshold: float | None = UNSET,
+        top: float | None = UNSET,
         target: Category | None = UNSET,
         prediction_col: str | None = UNSET,
         categories: Mapping[str, Sequence[Category]] | None = UNSET,
@@ -228,6 +260,7 @@ class RuleList:
         max_conditions: int | None = UNSET,
         num_stages: int | None = UNSET,
         threshold: float | None = UNSET,
+        top: float | None = UNSET,
         target: Category | None = UNSET,
         prediction_col: str | None = UNSET,
         categories: Mapping[str, Sequence[Category]] | None = UNSET,

@@ -72,7 +72,7 @@ def verdicts_in(book: RuleBook, model: ModelId, settings: Mapping[str, Any]) -> 
     """Whether each rule is confirmed. It is empty unless that was tried on the same terms."""
     then = book.used_settings
     is_same = (book.evaluated_with or book.model).fingerprint == model.fingerprint and all(
-        then.get(name) == settings.get(name) for name in ("threshold", "target", "missing")
+        then.get(name) == settings.get(name) for name in ("threshold", "top", "target", "missing")
     )
     verdicts = {counted.rule: counted.confirmed for counted in book.rules}
     # Version 0.1 tried no rule, so its books have none that is confirmed.

@@ -10,8 +10,10 @@ from te2rules_spark.rules.column import Columns
 from te2rules_spark.rules.comparison import Comparison
 from te2rules_spark.rules.counts import CountedRule, Counts, Fidelity
 from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.flags import Budget, Contributions
 from te2rules_spark.rules.profile import Profile
 from te2rules_spark.rules.rule import Categories, Category, Rule
+from te2rules_spark.rules.segments import Breakdown
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,16 @@ class RuleBook:
     """`refresh` in words. A list that version 0.1 refreshed has only the ids."""
     is_edited: bool = False
     """A person wrote or changed the list. "At mining" then means "when it was first counted"."""
+    budget: Budget | None = None
+    """The threshold that `top` came to on the table that the book describes."""
+    mined_budget: Budget | None = None
+    alarm: str | None = None
+    """A sentence to show before all else: a fixed threshold flags a very different share now."""
+    breakdown: Breakdown | None = None
+    """Segments and outcomes, fit for sharing: small segments are pooled."""
+    whole_breakdown: Breakdown | None = field(default=None, compare=False, repr=False)
+    """With every segment apart. It is never saved or reported."""
+    contributions: Contributions | None = None
 
     @property
     def is_counted(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from te2rules_spark.rules.rule import Rule
+from te2rules_spark.rules.segments import Rate
 
 
 class _Uncounted(float):
@@ -56,15 +57,7 @@ class Counts:
 
     def precision_interval(self) -> tuple[float, float]:
         """The 95% Wilson score interval."""
-        if not self.support > 0:
-            return 0.0, 1.0
-        z, n, p = 1.959964, self.support, self.precision
-        centre = p + z * z / (2 * n)
-        spread = z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-        scale = 1 + z * z / n
-        return max(0.0, min(p, (centre - spread) / scale)), min(
-            1.0, max(p, (centre + spread) / scale)
-        )
+        return Rate(self.positives, self.support).interval() if self.is_counted else (0.0, 1.0)
 
 
 @dataclass(frozen=True)

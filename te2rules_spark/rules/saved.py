@@ -24,8 +24,10 @@ from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.comparison import Comparison
 from te2rules_spark.rules.consistency import flaws
 from te2rules_spark.rules.counts import UNCOUNTED, CountedRule, Counts, Fidelity
+from te2rules_spark.rules.flags import Budget, Contributions
 from te2rules_spark.rules.profile import Usual
 from te2rules_spark.rules.rule import Categories, Category, Missing, Range, Rule
+from te2rules_spark.rules.segments import Breakdown
 from te2rules_spark.rules.text import rule_text
 
 FORMAT = "te2rules_spark.rules"
@@ -47,6 +49,11 @@ _TOTALS = ("fidelity", "mined_fidelity")
 _OPTIONAL_RECORDS: dict[str, Any] = {
     "comparison": Comparison,
     "is_edited": bool,
+    "budget": Budget,
+    "mined_budget": Budget,
+    "alarm": str,
+    "breakdown": Breakdown,
+    "contributions": Contributions,
 }
 _RESTORE = "Its counts no longer hold. Restore the file, or mine again."
 _adapter = cache(TypeAdapter)
