@@ -10,10 +10,11 @@ from typing import Any
 from te2rules_spark import storage
 from te2rules_spark.errors import InputError
 
-_START, _END = "<bad-input>", "</bad-input>"
+START, END = "<bad-input>", "</bad-input>"
+"""Marks around a message that SQL's `raise_error` gives, so that it can be found again."""
 
 _FAULTS = {
-    rf"(?s){_START}(.*?){_END}": "{}",
+    rf"(?s){START}(.*?){END}": "{}",
     r"(?:CSV header does not conform|Number of column in CSV header)(?s:.*?)CSV file: (\S+)": (
         "CSV files that are read together must have the same first line, unlike {}."
     ),
@@ -26,7 +27,7 @@ def marked(*parts: Any) -> Any:
     """A message for Spark's `raise_error`, which `input_errors` will find again."""
     from pyspark.sql import functions as F
 
-    return F.concat(F.lit(_START), *parts, F.lit(_END))
+    return F.concat(F.lit(START), *parts, F.lit(END))
 
 
 @contextmanager
