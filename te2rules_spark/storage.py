@@ -12,7 +12,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -100,12 +100,8 @@ def prepare_folder(folder: Location, spark: Any = None) -> None:
             tempfile.TemporaryFile(dir=path).close()
             return
         spark = _session(os.fspath(folder), spark)
-        if has_jvm(spark):
-            store, probe = hadoop_file(join(folder, _draft_name("probe")), spark)
-            store.create(probe).close()
-            store.delete(probe, False)
-        else:
-            # Spark Connect cannot delete, but no rows in no partitions leave only a marker.
+        if not hadoop_can_write(os.fspath(folder), spark):
+            # A DataFrame cannot delete, but no rows in no partitions leave only a marker.
             nothing = spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
             nothing.mode("append").parquet(join(folder, "_writable"))
 
@@ -118,9 +114,7 @@ def write_text(path: Location, text: str, spark: Any = None) -> None:
             return
         uri = os.fspath(path)
         spark = _session(uri, spark)
-        if has_jvm(spark):
-            _write_hadoop_file(uri, text, spark)
-        else:
+        if not _write_hadoop_file(uri, text, spark):
             _write_one_row(uri, text, spark)
 
 
@@ -177,6 +171,15 @@ def hadoop_file(uri: str, spark: Any) -> tuple[Any, Any]:
     return path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()), path
 
 
+def hadoop_can_write(folder: str, spark: Any) -> bool:
+    """Spark Connect has no Hadoop API, and Unity Catalog gives credentials only to DataFrames."""
+    draft = _hadoop_draft(join(folder, "probe"), b"", spark)
+    if draft is not None:
+        with suppress(Exception):  # A role may be allowed to write but not to delete.
+            hadoop_file(folder, spark)[0].delete(draft, False)
+    return draft is not None
+
+
 def _session(uri: str, spark: Any) -> Any:
     spark = active_session() if spark is None else spark
     if spark is None:
@@ -227,26 +230,40 @@ def _write_file(file: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _write_hadoop_file(uri: str, text: str, spark: Any) -> None:
-    # PySpark has no public call that writes one true file, and a report must open in a browser.
-    store, file = hadoop_file(uri, spark)
-    _, draft = hadoop_file(join(file.getParent().toString(), _draft_name(file.getName())), spark)
-    if store.isDirectory(file):
-        raise InputError(f"Cannot write {uri}: it is a folder. Name a file.")
-    stream = store.create(draft)
+def _hadoop_draft(uri: str, content: bytes, spark: Any) -> Any:
+    """A new hidden file beside `uri`, or None if Hadoop's API cannot write there."""
+    if not has_jvm(spark):
+        return None
+    folder, _, name = uri.rstrip("/").rpartition("/")
     try:
-        stream.write(text.encode())
-    finally:
-        stream.close()
+        store, draft = hadoop_file(f"{folder}/{_draft_name(name)}", spark)
+        with closing(store.create(draft)) as stream:
+            stream.write(content)
+    except Exception as error:
+        if not is_from_spark(error):
+            raise
+        return None
+    return draft
+
+
+def _write_hadoop_file(uri: str, text: str, spark: Any) -> bool:
+    # PySpark has no public call that writes one true file, and a report must open in a browser.
+    if (draft := _hadoop_draft(uri, text.encode(), spark)) is None:
+        return False
+    store, file = hadoop_file(uri, spark)
+    if store.isDirectory(file):
+        store.delete(draft, False)
+        raise InputError(f"Cannot write {uri}: it is a folder. Name a file.")
     # Only some stores rename onto an existing file.
     if not store.rename(draft, file) and not (
         store.delete(file, False) and store.rename(draft, file)
     ):
         raise InputError(f"Cannot write {uri}: the store would not rename {draft.toString()}.")
+    return True
 
 
 def _write_one_row(uri: str, text: str, spark: Any) -> None:
-    """Spark Connect writes only folders: this one holds a single part, which reads as the file.
+    """A DataFrame writes only folders: this one holds a single part, which reads as the file.
 
     An existing `uri` is refused, because Spark would delete it before it starts to write.
     """
@@ -259,5 +276,5 @@ def _write_one_row(uri: str, text: str, spark: Any) -> None:
         if "PATH_ALREADY_EXISTS" not in str(error):
             raise
         raise InputError(
-            f"{uri} exists, and Spark Connect cannot replace it safely. Choose a new name."
+            f"{uri} exists, and this Spark session cannot replace it safely. Choose a new name."
         ) from None

@@ -18,8 +18,10 @@ from te2rules_spark.cli.history import Found, History
 from te2rules_spark.cli.options import ExplainOptions, JobOptions
 from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.reader import TableReader
+from te2rules_spark.cli.tables.versions import Versions
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.report import html, terminal, tracking
+from te2rules_spark.report.filing import Filing
 from te2rules_spark.rules.saved import to_json
 
 
@@ -44,6 +46,7 @@ class Run:
         self.rules: RuleList | None = None
         self.folder = runs.RunFolder(options.out, spark)
         self.history = History(options.run_date, spark)
+        self.versions = Versions()
         self.facts: dict[str, Any] = {"command": command, "run_date": options.run_date}
         self._inputs: dict[str, Any] = {}
         self._seconds: dict[str, float] = {}
@@ -96,13 +99,21 @@ class Run:
         self.folder.write("rules.sql", sql.rstrip("\n") + "\n")
         self.folder.write("report.html", report)
 
+    def filing(self, gates: Sequence[Gate]) -> Filing:
+        """What a report needs to name this run, and to say first that it failed."""
+        model = self.ensemble.source or self.options.model
+        refreshed = "refresh" in self._seconds
+        return Filing(self.folder.id, self.options.run_date, model, self._inputs, gates, refreshed)
+
     def finish_list(self, rules: RuleList, more_gates: Sequence[Gate] = ()) -> Outcome:
         book = rules.book
-        self.write_list(rules, html.book_html(book))
-        if self.options.mlflow:
-            self.facts["mlflow_run"] = tracking.log_book(book)
         gates = [*book_gates(book, self.options), *more_gates]
-        return self.finish(manifest.book_figures(book), terminal.book_text(book), gates)
+        filing = self.filing(gates)
+        self.write_list(rules, html.book_html(book, filing))
+        if self.options.mlflow:
+            self.facts["mlflow_run"] = tracking.log_book(book, filing)
+        text = terminal.book_text(book, filing=filing)
+        return self.finish(manifest.book_figures(book), text, gates)
 
     def finish(self, figures: Mapping[str, Any], text: str, gates: list[Gate]) -> Outcome:
         outcome = Outcome(self.folder.path, text, gates)
