@@ -2,37 +2,73 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import accumulate
 
+from te2rules_spark.report import drift, flag_summary, segment_summary
+from te2rules_spark.report.comparison_summary import refresh_verdict
+from te2rules_spark.report.filing import UNFILED, Filing, facts, failures
 from te2rules_spark.report.summary import (
+    WRITTEN,
     Entry,
+    Figure,
+    Mark,
     Section,
     Summary,
     Table,
     condition_lines,
-    history,
-    model_change,
+    of_some_rows,
+    then,
+    wrong_matches,
+    wrong_matches_then,
 )
 from te2rules_spark.report.wording import (
     count,
     evidence,
-    numbered_rules,
     part_of,
-    percent,
-    some_of,
     verb,
 )
 from te2rules_spark.rules.book import CountedRule, RuleBook
 
 
-def summarize_book(book: RuleBook, most_rules: int) -> Summary:
+def summarize_book(book: RuleBook, most_rules: int, filing: Filing = UNFILED) -> Summary:
     """The verdict on the whole list, and its first `most_rules` rules."""
+    if not book.is_counted:
+        return _uncounted(book, most_rules, filing)
     return Summary(
+        failures=failures(filing),
+        warnings=flag_summary.warnings(book),
         headline=_headline(book),
-        verdict=(*_verdict(book), *_drift(book), *model_change(book), *_refresh(book), *book.notes),
+        figures=_figures(book) if book.rules else (),
+        verdict=(
+            *_verdict(book),
+            *drift.verdict(book),
+            *flag_summary.verdict(book),
+            *(() if book.evaluated_with else refresh_verdict(book)),
+            *book.notes,
+        ),
         tables=(_agreement(book),),
+        comparison=None if book.evaluated_with else book.comparison,
+        topics=segment_summary.topics(book, most_rules),
         sections=(_rules(book, most_rules),) if book.rules else (),
-        left=tuple(_left(book)),
+        left=_left(book),
+        facts=facts(filing, book),
+    )
+
+
+def _uncounted(book: RuleBook, most_rules: int, filing: Filing) -> Summary:
+    verdict = ["Evaluate the list to count what it explains, and how often a match is wrong."]
+    if any(counted.counts.is_counted for counted in book.rules):
+        verdict.append("Where a rule has a precision, that is from before the edit.")
+    entries = (_entry(n, counted, book) for n, counted in enumerate(book.rules[:most_rules], 1))
+    hidden = [counted.rule.id for counted in book.rules[most_rules:]]
+    rest = f"{count(len(hidden), 'more rule')} {verb(len(hidden), 'is', 'are')} not shown here."
+    section = Section("Rules", book, tuple(entries), rest if hidden else "", hidden=hidden)
+    return Summary(
+        headline=f"{count(len(book.rules), 'rule')}, not counted yet.",
+        verdict=(*verdict, *book.notes),
+        sections=(section,) if book.rules else (),
+        facts=facts(filing, book),
     )
 
 
@@ -42,71 +78,47 @@ def _headline(book: RuleBook) -> str:
         return "The table is empty."
     if not fidelity.flagged:
         return "No row is flagged."
-    if not size:
+    if not size and not book.is_edited:
         return f"No rule was found for the {count(fidelity.flagged, 'flagged row')}."
     covered = part_of(fidelity.covered, fidelity.flagged, "flagged row")
     return f"{count(size, 'rule')} {verb(size, 'explains', 'explain')} {covered}."
 
 
+def _figures(book: RuleBook) -> list[Figure]:
+    now, before, held = book.fidelity, book.mined_fidelity, book.holdout
+    flag_rate = Figure(now.flagged, now.rows, "of rows are flagged by the model")
+    if book.evaluated_with:
+        figures = [wrong_matches(now, "on this table", book)]
+        if book.has_history:
+            explained = f"of flagged rows were explained {then(book)}"
+            figures += [wrong_matches_then(book), Figure(before.covered, before.flagged, explained)]
+        return of_some_rows(*figures, flag_rate)
+    figures = [wrong_matches(now, "in-sample", book)]
+    if held:
+        figures += [
+            wrong_matches(held, "on held-out rows", book),
+            Figure(held.covered, held.flagged, "of held-out flagged rows are explained"),
+        ]
+    return of_some_rows(*figures, flag_rate)
+
+
 def _verdict(book: RuleBook) -> list[str]:
-    fidelity, holdout = book.fidelity, book.holdout
-    others = fidelity.rows - fidelity.flagged
-    sentences = []
-    if book.rules and others:
-        wrong = part_of(fidelity.wrongly_matched, others, "unflagged row")
-        if not fidelity.wrongly_matched:
-            wrong = f"none of the {count(others, 'unflagged row')}"
-        sentences.append(f"The list matches {wrong}.")
-    if book.rules and holdout and not book.evaluated_with:
-        covered = part_of(holdout.covered, holdout.flagged, "flagged row")
-        sentences.append(f"On rows held out of mining, it explains {covered}.")
-    return sentences
-
-
-def _drift(book: RuleBook) -> list[str]:
-    now, then = book.fidelity, book.mined_fidelity
-    if not (book.evaluated_with and book.rules and now.rows):
+    if not (book.rules and book.fidelity.rows):
         return []
-    sentences = [
-        f"At mining it explained {part_of(then.covered, then.flagged, 'flagged row')}.",
-        f"The model now flags {part_of(now.flagged, now.rows, 'row')}, "
-        f"against {part_of(then.flagged, then.rows)} then.",
-    ]
-    bar = book.used_settings["min_precision"]
-    numbered = list(enumerate((counted.counts for counted in book.rules), start=1))
-    short = [number for number, counts in numbered if counts.precision < bar]
-    idle = [number for number, counts in numbered if not counts.support]
-    required = f"the required precision of {percent(bar, bar)}"
-    if short:
-        falls = verb(len(short), "falls", "fall")
-        sentences.append(f"{_some(short, book)} {falls} below {required}: {numbered_rules(short)}.")
-    elif len(idle) < len(numbered):
-        subject = "Every rule that matches a row" if idle else "Every rule"
-        sentences.append(f"{subject} reaches {required}.")
-    if idle:
-        matches = verb(len(idle), "matches", "match")
-        sentences.append(f"{_some(idle, book)} {matches} no row: {numbered_rules(idle)}.")
+    sentences = ["A match is wrong when a rule matches a row that the model does not flag."]
+    if not (book.holdout or book.evaluated_with):
+        sentences.append(
+            "No rows were held out, so expect more wrong matches on new rows. "
+            "To count them, set holdout, or evaluate the list on another table."
+        )
     return sentences
-
-
-def _some(numbers: list[int], book: RuleBook) -> str:
-    return f"{len(numbers):,} of {count(len(book.rules), 'rule')}"
-
-
-def _refresh(book: RuleBook) -> list[str]:
-    if not book.refresh or book.evaluated_with:
-        return []
-    kept, retired, new = book.refresh.kept, book.refresh.retired, book.refresh.new
-    sentence = (
-        f"Refreshed from an earlier list: {count(len(kept), 'rule')} kept, "
-        f"{len(retired):,} retired, {len(new):,} new."
-    )
-    return [sentence, f"Retired: {some_of(retired)}."] if retired else [sentence]
 
 
 def _agreement(book: RuleBook) -> Table:
     if book.evaluated_with:
-        measured = {"now": book.fidelity, "at mining (in-sample)": book.mined_fidelity}
+        measured = {"now" if book.has_history else "this table": book.fidelity}
+        if book.has_history:
+            measured[then(book) + " (in-sample)" * (not book.is_edited)] = book.mined_fidelity
     else:
         measured = {"mined rows (in-sample)": book.fidelity}
     if book.holdout:
@@ -129,61 +141,72 @@ def _agreement(book: RuleBook) -> Table:
 def _rules(book: RuleBook, most_rules: int) -> Section:
     shown, hidden = book.rules[:most_rules], book.rules[most_rules:]
     totals = accumulate(counted.counts.added for counted in shown)
-    new = set(book.refresh.new if book.refresh else ())
-    entries = []
-    for number, (counted, total) in enumerate(zip(shown, totals, strict=True), start=1):
-        counts = counted.counts
-        alarm = _alarm(counted, book) if book.evaluated_with else ""
-        is_new = counted.rule.id in new and not book.evaluated_with
-        entries.append(
-            Entry(
-                number=number,
-                counted=counted,
-                conditions=condition_lines(counted, book),
-                evidence=evidence(
-                    counts.positives, counts.support, "row", book.used_settings["min_precision"]
-                ),
-                gain=f"adds {count(counts.added, 'flagged row')}",
-                total=total,
-                so_far=f"{part_of(total, book.fidelity.flagged)} so far",
-                history=history(counted, book, "row") if book.evaluated_with else (),
-                tag="new" if is_new else alarm,
-                is_alarming=bool(alarm),
-            )
+    entries = (
+        replace(
+            _entry(number, counted, book),
+            gain=f"adds {count(counted.counts.added, 'flagged row')}",
+            total=total,
+            so_far=f"{part_of(total, book.fidelity.flagged)} so far",
+            outcome=segment_summary.outcome(counted, book),
         )
+        for number, (counted, total) in enumerate(zip(shown, totals, strict=True), start=1)
+    )
     added = sum(counted.counts.added for counted in hidden)
     rest = (
         f"{count(len(hidden), 'more rule')}, not shown here, "
         f"{verb(len(hidden), 'adds', 'add')} {count(added, 'flagged row')}."
     )
-    return Section("Rules", book, tuple(entries), rest if hidden else "")
+    ids = [counted.rule.id for counted in hidden]
+    return Section("Rules", book, tuple(entries), rest if hidden else "", hidden=ids)
 
 
-def _alarm(counted: CountedRule, book: RuleBook) -> str:
-    counts, bar = counted.counts, book.used_settings["min_precision"]
-    if not counts.support:
-        return "idle"
-    if counts.precision >= bar:
-        return "below min_support" if counts.support < book.used_settings["min_support"] else ""
-    could_be_chance = counts.precision_interval()[1] >= bar
-    return f"below {percent(bar, bar)}" + (", perhaps by chance" if could_be_chance else "")
+def _entry(number: int, counted: CountedRule, book: RuleBook) -> Entry:
+    """What is true of a rule wherever it stands in its list."""
+    counts, held, bar = counted.counts, counted.held, book.used_settings["min_precision"]
+    marks = [WRITTEN] if counted.is_written else []
+    entry = Entry(number, counted, condition_lines(counted, book), "not counted", marks=marks)
+    if not counts.is_counted:
+        return entry
+    history: tuple[str, ...] = ()
+    if book.evaluated_with:
+        history, mark = drift.history(counted, book, "row"), drift.mark(counts, book)
+    else:
+        mark = held and drift.held_out_mark(held, book)
+        history = (
+            (f"held out: {evidence(held.positives, held.support, 'row', bar)}",) if held else ()
+        )
+        if book.refresh and counted.rule.id in book.refresh.new:
+            marks = [*marks, Mark("new")]
+    precision = evidence(counts.positives, counts.support, "row", bar)
+    return replace(
+        entry, evidence=precision, history=history, marks=[*marks, *filter(None, [mark])]
+    )
 
 
 def _left(book: RuleBook) -> list[str]:
     left = book.fidelity.flagged - book.fidelity.covered
     if not left:
-        return list(book.limits)
+        return [*_left_of_holdout(book), *book.limits]
     rows = part_of(left, book.fidelity.flagged, "flagged row")
     return [
         f"{rows} {verb(left, 'matches', 'match')} no rule of the list.",
+        *_left_of_holdout(book),
         *(book.limits or _why_it_ends(book)),
         "Run explain to find tail rules for such rows.",
     ]
 
 
+def _left_of_holdout(book: RuleBook) -> list[str]:
+    held = book.holdout
+    if book.evaluated_with or not held or not (left := held.flagged - held.covered):
+        return []
+    rows = part_of(left, held.flagged, "flagged row")
+    return [f"Among the held-out rows, {rows} {verb(left, 'matches', 'match')} no rule."]
+
+
 def _why_it_ends(book: RuleBook) -> list[str]:
     most = book.used_settings["max_rules"]
-    if book.evaluated_with or most is None or not book.rules:
+    if book.evaluated_with or book.is_edited or most is None or not book.rules:
         return []
     if len(book.rules) >= most:
         return [f"The list is full at max_rules={most}. Raise that for more rules."]

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from te2rules_spark.number_format import NumberFormat
-from te2rules_spark.report.wording import evidence, signed
+from te2rules_spark.report.wording import evidence, sentence, signed
 from te2rules_spark.rules.book import Scale
 from te2rules_spark.rules.features import RAW_NAMES
 from te2rules_spark.rules.text import bounds_named, shortened
@@ -165,8 +165,8 @@ def _rule(card: Card, words: _Words) -> Section | None:
     ]
     is_mined = card.counted_on == "mining run"
     counts = evidence(card.positives, card.support, "account", past=is_mined)
-    sentence = f"At mining, {counts}." if is_mined else f"{counts[0].upper()}{counts[1:]}."
-    return Section(f"{_standing(card)} ({_rule_name(card)})", lines, [sentence])
+    said = sentence(f"at mining, {counts}" if is_mined else counts)
+    return Section(f"{_standing(card)} ({_rule_name(card)})", lines, [said])
 
 
 def _standing(card: Card) -> str:

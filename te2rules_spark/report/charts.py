@@ -7,12 +7,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from te2rules_spark.report.summary import Summary, Table
 from te2rules_spark.report.wording import count, part_of, percent, verb
 from te2rules_spark.rules.book import CountedRule, Fidelity, RuleBook
+from te2rules_spark.rules.segments import Rate
 
 # Past this many rules, the first few would vanish at the edge of an even axis.
 _MOST_ON_EVEN_AXIS = 100
 _MOST_POINTS = 200
+# The drift axis makes room for precisions this far below the required one.
+_LEAST_BELOW_BAR, _MOST_BELOW_BAR = 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,12 @@ class Chart:
 class FeatureUse:
     name: str
     rules: int
+    shown: int
+    """Those of the rules that are written out in the page."""
     explained: int
     """Rows or accounts that those rules explain."""
+    share: float | None
+    """Its share of the contributions to flagged rows' scores, if those are known."""
 
 
 def fidelity_chart(book: RuleBook) -> Chart:
@@ -98,19 +106,65 @@ def trade_off_chart(book: RuleBook) -> Chart:
 def axis_floor(shares: Iterable[float]) -> float:
     """A round share to start an axis at, below all of `shares`."""
     least = min(shares, default=1.0)
-    return next((floor for floor in (0.9, 0.8, 0.6) if floor < least), 0.0)
+    return next((floor for floor in (0.9, 0.8, 0.6, 0.4, 0.2) if floor < least), 0.0)
 
 
-def feature_use(explained_by: Iterable[tuple[CountedRule, int]]) -> list[FeatureUse]:
-    """Features, those whose rules explain most first."""
+def drift_floor(book: RuleBook) -> float | None:
+    """Where the precision axis that an evaluated list's rules share begins.
+
+    One rule that has collapsed must not squeeze the others, so it is drawn as off the scale.
+    """
+    if not (book.evaluated_with and book.is_counted):
+        return None
+    bar = book.used_settings["min_precision"]
+    precisions = [c.counts.precision for c in book.rules if c.counts.support]
+    return axis_floor(
+        [bar - _LEAST_BELOW_BAR, *(p for p in precisions if p > bar - _MOST_BELOW_BAR)]
+    )
+
+
+def feature_use(
+    explained_by: Iterable[tuple[CountedRule, int]], summary: Summary, book: RuleBook
+) -> list[FeatureUse]:
+    """Features that the rules or the model use, those that the model responds to most first."""
+    entries = (entry for section in summary.sections for entry in section.entries)
+    shown = Counter(name for entry in entries for name in _features(entry.counted))
     rules: Counter[str] = Counter()
     explained: Counter[str] = Counter()
     for counted, number in explained_by:
-        for feature in {condition.feature for condition in counted.rule.conditions}:
+        for feature in _features(counted):
             rules[feature] += 1
             explained[feature] += number
-    uses = (FeatureUse(name, rules[name], explained[name]) for name in rules)
-    return sorted(uses, key=lambda use: (-use.explained, -use.rules, use.name))
+    weights = (
+        {c.feature: c.mean_absolute for c in book.contributions.columns}
+        if book.contributions
+        else {}
+    )
+    whole = sum(weights.values())
+    uses = (
+        FeatureUse(
+            name,
+            rules[name],
+            shown[name],
+            explained[name],
+            weights.get(name, 0) / whole if whole else None,
+        )
+        for name in {*rules, *weights}
+    )
+    return sorted(uses, key=lambda use: (-(use.share or 0), -use.explained, -use.rules, use.name))
+
+
+def rate_axes(table: Table) -> list[tuple[float, float]]:
+    """Per column, the stretch that holds the intervals of all its rates."""
+    axes = []
+    for cells in zip(*table.rows, strict=True):
+        ends = [end for c in cells if isinstance(c, Rate) and c.rows for end in c.interval()]
+        axes.append((min(ends, default=0.0), max(ends, default=1.0)))
+    return axes
+
+
+def _features(counted: CountedRule) -> set[str]:
+    return {condition.feature for condition in counted.rule.conditions}
 
 
 def _prefixes(book: RuleBook) -> list[Fidelity]:

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
+from te2rules_spark.report import drift, flag_summary
+from te2rules_spark.report.comparison_summary import refresh_verdict
+from te2rules_spark.report.filing import UNFILED, Filing, facts, failures
 from te2rules_spark.report.summary import (
+    WRITTEN,
     Entry,
+    Figure,
+    Mark,
     Section,
     Summary,
     Table,
     condition_lines,
-    history,
-    model_change,
+    of_some_rows,
+    wrong_matches,
+    wrong_matches_then,
 )
 from te2rules_spark.report.wording import count, evidence, numbered_rules, part_of, signed, verb
 from te2rules_spark.rules.book import CountedRule, ExplainSummary, RuleBook
@@ -29,18 +38,31 @@ SUPPORT_BANDS = {
 _WELL_SUPPORTED = 30
 
 
-def summarize_explain(run: ExplainSummary, most_listed: int, most_tail: int) -> Summary:
+def summarize_explain(
+    run: ExplainSummary, most_listed: int, most_tail: int, filing: Filing = UNFILED
+) -> Summary:
     """The verdict on the run, and the rules that explain the most accounts."""
     sections = (
         _section(run, run.listed, "Rules of the list", "", most_listed),
         _section(run, run.tail, "Tail rules", "T", most_tail),
     )
     return Summary(
+        failures=failures(filing),
+        warnings=flag_summary.warnings(run.listed),
         headline=_headline(run),
-        verdict=(*_verdict(run), *model_change(run.listed), *run.notes),
+        figures=_figures(run) if run.flagged else (),
+        verdict=(
+            *_verdict(run),
+            *drift.model_change(run.listed),
+            *flag_summary.verdict(run.listed),
+            *(refresh_verdict(run.listed) if filing.refreshed else ()),
+            *run.notes,
+        ),
         tables=(_sources(run),) if run.flagged else (),
+        comparison=run.listed.comparison if filing.refreshed else None,
         sections=tuple(section for section in sections if section.entries and run.flagged),
         left=(*_left(run), *run.limits),
+        facts=facts(filing, run.listed),
     )
 
 
@@ -66,37 +88,63 @@ def _headline(run: ExplainSummary) -> str:
     return f"{accounts} {verb(explained, 'is', 'are')} explained."
 
 
+def _figures(run: ExplainSummary) -> list[Figure]:
+    book = run.listed
+    wrong = (
+        wrong_matches(book.fidelity, "on this table", book)
+        if run.counted_here
+        else wrong_matches_then(book)
+    )
+    figures = [
+        wrong._replace(label=wrong.label.replace("of matches", "of the list's matches")),
+        Figure(run.borderline, run.flagged, "of flagged accounts are borderline cases"),
+        Figure(run.flagged, run.rows, "of accounts are flagged by the model"),
+    ]
+    if run.cleared is not None:
+        figures.insert(2, Figure(run.cleared, run.flagged, "have changes that clear the flag"))
+    return of_some_rows(*figures)
+
+
 def _verdict(run: ExplainSummary) -> list[str]:
     if not run.flagged:
         return []
-    sentences = [f"The model flags {part_of(run.flagged, run.rows, 'account')}."]
+    sentences = []
     if not run.counted_here:
         sentences.append("The rules' counts are those of the mining run, not of this table.")
     if run.by_tail:
         sentences.append("The tail rules are for the accounts that the list misses.")
     if run.borderline:
         sentences.append(
-            f"{part_of(run.borderline, run.flagged, 'account')} "
-            f"{verb(run.borderline, 'is a borderline case', 'are borderline cases')}, with a rule "
-            "that is true of the rows that it was counted on, and may not hold on others."
+            "A borderline case has a rule that is true of the rows that it was counted on, "
+            "and may not hold on others."
         )
     elif run.by_list or run.by_tail:
         sentences.append("No account is borderline: each rule holds on new accounts too.")
-    if run.cleared is not None:
-        cleared = part_of(run.cleared, run.flagged, "account")
-        sentences.append(f"For {cleared}, changes were found that would clear the flag.")
     if run.reused:
         reused = part_of(run.reused, len(run.tail.rules), "tail rule")
         sentences.append(f"{reused} came from the previous run.")
-    if run.set_aside:
-        aside = set(run.set_aside)
-        numbers = [n for n, c in enumerate(run.listed.rules, start=1) if c.rule.id in aside]
-        sentences.append(
-            f"{len(numbers):,} of the list's {count(len(run.listed.rules), 'rule')} "
-            f"{verb(len(numbers), 'is', 'are')} set aside, for too little precision or support "
-            f"on this data: {numbered_rules(numbers)}."
-        )
-    return sentences
+    return sentences + _set_aside(run)
+
+
+def _set_aside(run: ExplainSummary) -> list[str]:
+    aside, by_cause = set(run.set_aside), defaultdict(list)
+    for number, counted in enumerate(run.listed.rules, start=1):
+        if counted.rule.id in aside:
+            by_cause[_cause(counted, run.listed).text].append(number)
+    return [
+        f"{len(numbers):,} of the list's {count(len(run.listed.rules), 'rule')} "
+        f"{verb(len(numbers), 'is', 'are')} set aside ({cause}): {numbered_rules(numbers)}."
+        for cause, numbers in by_cause.items()
+    ]
+
+
+def _cause(counted: CountedRule, book: RuleBook) -> Mark:
+    """Why a rule of the list is set aside."""
+    if not counted.counts.support:
+        return Mark("matches no account", "doubt")
+    mark = drift.mark(counted.counts, book) or Mark("falls short", "doubt")
+    is_imprecise = counted.counts.precision < book.used_settings["min_precision"]
+    return mark._replace(text=f"precision {mark.text}") if is_imprecise else mark
 
 
 def _sources(run: ExplainSummary) -> Table:
@@ -140,22 +188,25 @@ def _section(run: ExplainSummary, book: RuleBook, title: str, prefix: str, most:
     entries, total = [], 0
     for rank, position in enumerate(order[:most]):
         counted, explained = book.rules[position], accounts[position]
-        counts, is_aside = counted.counts, counted.rule.id in aside
+        counts = counted.counts
+        cause = _cause(counted, book) if counted.rule.id in aside else None
+        marks = [cause._replace(text=f"set aside: {cause.text}")] if cause else []
+        if explained and not counted.confirmed:
+            marks.append(Mark("borderline", "doubt"))
         total += explained
         entries.append(
             Entry(
                 # A list rule keeps the number that it has in the list's own report.
                 number=(rank if prefix else position) + 1,
                 counted=counted,
-                conditions=condition_lines(counted, book),
+                conditions=condition_lines(_by_drivers(counted, run) if prefix else counted, book),
                 evidence=evidence(
                     counts.positives, counts.support, "account", book.used_settings["min_precision"]
                 ),
                 gain=f"explains {part_of(explained, run.flagged, 'flagged account')}",
                 total=total,
-                history=history(counted, book, "account") if is_aside else (),
-                tag="set aside" if is_aside else "",
-                is_alarming=is_aside,
+                history=drift.history(counted, book, "account") if cause else (),
+                marks=[WRITTEN] * counted.is_written + marks,
             )
         )
     hidden = len(order) - len(entries)
@@ -163,7 +214,15 @@ def _section(run: ExplainSummary, book: RuleBook, title: str, prefix: str, most:
         f"{count(hidden, 'more rule')}, not shown here, {verb(hidden, 'explains', 'explain')} "
         f"{count(sum(accounts) - total, 'account')}."
     )
-    return Section(title, book, tuple(entries), rest if hidden else "", prefix)
+    ids = [book.rules[position].rule.id for position in order[most:]]
+    return Section(title, book, tuple(entries), rest if hidden else "", prefix, ids)
+
+
+def _by_drivers(counted: CountedRule, run: ExplainSummary) -> CountedRule:
+    """A run that has drivers does not weigh its tail's conditions, so the drivers order them."""
+    means = {driver.feature: driver.mean for driver in run.drivers}
+    weights = [means.get(condition.feature, 0) for condition in counted.rule.conditions]
+    return replace(counted, telling=tuple(sorted(counted.telling, key=lambda at: -weights[at])))
 
 
 def _left(run: ExplainSummary) -> list[str]:

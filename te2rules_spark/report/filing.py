@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.report.wording import count
+from te2rules_spark.rules.book import NO_MODEL, RuleBook
 
 _ROLES = {
     "data": "Table",
@@ -56,14 +58,30 @@ def failures(filing: Filing) -> list[str]:
 def facts(filing: Filing, book: RuleBook) -> dict[str, str]:
     """What the page is about, so that it can be filed."""
     model = book.evaluated_with or book.model
-    named = f"{model.description} ({model.fingerprint[:12]})"
+    named = "" if model == NO_MODEL else f"{model.description} ({model.fingerprint[:12]})"
     known = {
         "Date": str(filing.run_date or ""),
         "Run": filing.run_id,
         "Model": f"{named}, from {filing.model}" if filing.model else named,
         **{title: _place(filing.inputs.get(role)) for role, title in _ROLES.items()},
+        "List": f"{count(len(book.rules), 'rule')} ({_fingerprint(book)})"
+        + ", edited by hand" * book.is_edited,
+        "Refresh": _refresh(filing, book),
+        "Gates passed": ", ".join(gate.name for gate in filing.gates if gate.passed),
     }
     return {title: text for title, text in known.items() if text}
+
+
+def _fingerprint(book: RuleBook) -> str:
+    """Two reports with the same one are on the same rules, in the same order."""
+    ids = " ".join(counted.rule.id for counted in book.rules)
+    return hashlib.sha256(ids.encode()).hexdigest()[:12]
+
+
+def _refresh(filing: Filing, book: RuleBook) -> str:
+    if filing.refreshed:
+        return "the list was refreshed in this run, since the model had changed"
+    return "the list is a refresh of an earlier one" if book.refresh else ""
 
 
 def _place(given: Any) -> str:

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from te2rules_spark.report import charts, wording
 from te2rules_spark.report.book_summary import summarize_book
+from te2rules_spark.report.comparison_summary import summarize_comparison
 from te2rules_spark.report.explain_summary import (
     SUPPORT_BANDS,
     accounts_by_support,
     drivers_table,
     summarize_explain,
 )
-from te2rules_spark.report.filing import UNFILED, Filing, facts, failures
+from te2rules_spark.report.filing import UNFILED, Filing
+from te2rules_spark.report.summary import then
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
+from te2rules_spark.rules.comparison import Comparison
 from te2rules_spark.rules.sql import rule_sql
 
 if TYPE_CHECKING:
@@ -24,28 +27,29 @@ if TYPE_CHECKING:
 _MOST_IN_PAGE = 2000
 _MOST_OF_TAIL = 200
 _MOST_IN_CELL = 50
+# Of the rules beyond those, so many can still be found by their id.
+_MOST_INDEXED = 50_000
 
 
 def book_html(book: RuleBook, filing: Filing = UNFILED) -> str:
     """The report on a mined or evaluated list, as one file that needs no network."""
-    has_curves = book.rules and book.fidelity.flagged
+    has_curves = book.is_counted and book.rules and book.fidelity.flagged
+    summary = summarize_book(book, _MOST_IN_PAGE, filing)
     return render(
         "book.html",
-        failures=failures(filing),
-        facts=facts(filing, book),
         book=book,
-        summary=summarize_book(book, _MOST_IN_PAGE),
+        summary=summary,
         curve=charts.fidelity_chart(book) if has_curves else None,
-        trade_off=charts.trade_off_chart(book) if book.fidelity.covered else None,
-        features=charts.feature_use((counted, counted.counts.added) for counted in book.rules),
-        drift_floor=_drift_floor(book),
+        trade_off=charts.trade_off_chart(book) if has_curves and book.fidelity.covered else None,
+        features=charts.feature_use(((c, c.counts.added) for c in book.rules), summary, book),
+        drift_floor=charts.drift_floor(book),
     )
 
 
 def book_fragment(book: RuleBook) -> str:
     """The verdict and the first rules, for a notebook cell. It runs no script."""
     summary = summarize_book(book, _MOST_IN_CELL)
-    return render("fragment.html", book=book, summary=summary, drift_floor=_drift_floor(book))
+    return render("fragment.html", book=book, summary=summary, drift_floor=charts.drift_floor(book))
 
 
 def explain_html(summary: ExplainSummary, filing: Filing = UNFILED) -> str:
@@ -58,29 +62,28 @@ def explain_html(summary: ExplainSummary, filing: Filing = UNFILED) -> str:
         accounts_by_support(summary, tail),
         strict=True,
     )
+    said = summarize_explain(summary, _MOST_IN_PAGE, _MOST_OF_TAIL, filing)
     return render(
         "explain.html",
-        failures=failures(filing),
-        facts=facts(filing, summary.listed),
         run=summary,
-        summary=summarize_explain(summary, _MOST_IN_PAGE, _MOST_OF_TAIL),
+        summary=said,
         bands=list(bands),
         drivers=drivers_table(summary, _MOST_IN_PAGE),
-        features=charts.feature_use(pair for pair in explained_by if pair[1]),
+        features=charts.feature_use(explained_by, said, summary.listed),
     )
+
+
+def comparison_html(comparison: Comparison) -> str:
+    """What changed between two lists, as one file that needs no network."""
+    return render("comparison.html", summary=summarize_comparison(comparison))
+
+
+def comparison_fragment(comparison: Comparison) -> str:
+    return render("comparison_fragment.html", summary=summarize_comparison(comparison))
 
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
-
-
-def _drift_floor(book: RuleBook) -> float | None:
-    """Where the precision axis that an evaluated list's rules share begins."""
-    if not book.evaluated_with:
-        return None
-    lows = [c.counts.precision_interval()[0] for c in book.rules if c.counts.support]
-    mined = [counted.mined.precision for counted in book.rules]
-    return charts.axis_floor([*lows, *mined, book.settings["min_precision"]])
 
 
 @cache
@@ -100,8 +103,12 @@ def _environment() -> Environment:
     environment.globals.update(
         caveat=wording.AGREEMENT_IS_NOT_TRUTH,
         count=wording.count,
+        interval=wording.interval,
+        rate_axes=charts.rate_axes,
+        most_indexed=_MOST_INDEXED,
         part_of=wording.part_of,
         percent=wording.percent,
         rule_sql=rule_sql,
+        then=then,
     )
     return environment

@@ -2,18 +2,54 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from te2rules_spark.report.wording import evidence, percent
-from te2rules_spark.rules.book import CountedRule, RuleBook
+from te2rules_spark.rules.book import CountedRule, Fidelity, RuleBook
+from te2rules_spark.rules.comparison import Comparison
+from te2rules_spark.rules.segments import Rate
 from te2rules_spark.rules.text import condition_texts
+
+
+class Figure(NamedTuple):
+    """One of the few shares that lead a report."""
+
+    part: int
+    whole: int
+    label: str
+    """Follows the share, such as "of matches are wrong"."""
+    is_alarming: bool = False
+
+
+class Mark(NamedTuple):
+    """A few words on a rule's standing, such as "new" or "set aside"."""
+
+    text: str
+    tone: Literal["plain", "doubt", "alarm"] = "plain"
+
+
+WRITTEN = Mark("written by hand")
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+    rows: Sequence[Sequence[str | Rate]]
+    """A `Rate` is shown with its counts and its interval."""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Topic:
+    """Tables that a page sets under a heading of their own."""
+
+    name: str
+    """One word, for the page's menu."""
+    title: str
+    lead: str
+    tables: Sequence[Table]
 
 
 @dataclass(frozen=True)
@@ -25,17 +61,17 @@ class Entry:
     conditions: tuple[str, ...]
     evidence: str
     """Its precision, with the counts."""
-    gain: str
+    gain: str = ""
     """What it adds to the rules above it, or how many accounts it explains."""
-    total: int
+    total: int = 0
     """Rows or accounts explained by this rule and those above it."""
     so_far: str = ""
     """`total`, as a share of the flagged rows."""
     history: tuple[str, ...] = ()
-    """How sure the precision is, and what it was at mining."""
-    tag: str = ""
-    """A few words on its standing, such as "new" or "set aside"."""
-    is_alarming: bool = False
+    """How sure the precision is, and what it was at mining or on held-out rows."""
+    outcome: str = ""
+    """What really happened to its rows."""
+    marks: Sequence[Mark] = ()
 
 
 @dataclass(frozen=True)
@@ -47,38 +83,47 @@ class Section:
     """A sentence on the rules that are not shown."""
     prefix: str = ""
     """Goes before each number, to tell the tail's rules from the list's."""
+    hidden: Sequence[str] = ()
+    """The ids of the rules that are not shown, in order."""
 
 
 @dataclass(frozen=True)
 class Summary:
     headline: str
-    verdict: tuple[str, ...]
-    tables: tuple[Table, ...]
-    sections: tuple[Section, ...]
-    left: tuple[str, ...]
+    figures: Sequence[Figure] = ()
+    verdict: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    comparison: Comparison | None = None
+    topics: Sequence[Topic] = ()
+    sections: Sequence[Section] = ()
+    left: Sequence[str] = ()
     """What no rule explains, why, and what to change."""
+    failures: Sequence[str] = ()
+    """A sentence per failed gate. These and the warnings come before all else."""
+    warnings: Sequence[str] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
 def condition_lines(counted: CountedRule, book: RuleBook) -> tuple[str, ...]:
-    return tuple(condition_texts(counted.rule, book.columns, book.rare, book.names)) or ("always",)
+    return tuple(condition_texts(counted.shown, book.columns, book.rare, book.names)) or ("always",)
 
 
-def history(counted: CountedRule, book: RuleBook, noun: str) -> tuple[str, ...]:
-    """Now against then, for a rule that was counted again."""
-    bar, mined = book.used_settings["min_precision"], counted.mined
-    then = f"at mining, {evidence(mined.positives, mined.support, noun, bar, past=True)}"
-    if not counted.counts.support:
-        return (then,)
-    low, high = counted.counts.precision_interval()
-    return f"95% interval {percent(low, bar)} to {percent(high, bar)}", then
+def then(book: RuleBook) -> str:
+    """When a list's `mined` counts were taken."""
+    return "when first counted" if book.is_edited else "at mining"
 
 
-def model_change(book: RuleBook) -> list[str]:
-    now, then = book.evaluated_with, book.model
-    if now is None or now.fingerprint == then.fingerprint:
-        return []
-    return [
-        f"The model has changed. The rules were mined from {then.description} "
-        f"({then.fingerprint[:12]}) and are counted here against {now.description} "
-        f"({now.fingerprint[:12]})."
-    ]
+def wrong_matches_then(book: RuleBook) -> Figure:
+    where = then(book) if book.is_edited else "in-sample, at mining"
+    figure = wrong_matches(book.mined_fidelity, where, book)
+    return figure._replace(label=figure.label.replace(" are ", " were "))
+
+
+def wrong_matches(fidelity: Fidelity, where: str, book: RuleBook) -> Figure:
+    matches = fidelity.covered + fidelity.wrongly_matched
+    is_short = fidelity.covered < book.used_settings["min_precision"] * matches
+    return Figure(fidelity.wrongly_matched, matches, f"of matches are wrong {where}", is_short)
+
+
+def of_some_rows(*figures: Figure) -> list[Figure]:
+    return [figure for figure in figures if figure.whole]

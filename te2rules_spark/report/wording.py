@@ -25,6 +25,10 @@ def percent(share: float, bar: float = 1.0) -> str:
     return f"{exact:.{digits}f}%"
 
 
+def interval(low: float, high: float, bar: float = 1.0) -> str:
+    return f"{percent(low, bar)} to {percent(high, bar)}"
+
+
 def signed(numbers: Sequence[float]) -> list[str]:
     """All with the decimals that give the largest three digits."""
     largest = max(map(abs, numbers), default=0) or 1
@@ -50,7 +54,8 @@ def evidence(positives: int, support: int, noun: str, bar: float = 1.0, past: bo
     """A precision, as "22 of 23 such accounts are flagged (95.7%)"."""
     if not support:
         return f"matches no {noun}"
-    are = verb(positives, "was", "were") if past else verb(positives, "is", "are")
+    subject = 1 if support == 1 else positives
+    are = verb(subject, "was", "were") if past else verb(subject, "is", "are")
     rows = count(support, f"such {noun}")
     return f"{positives:,} of {rows} {are} flagged ({percent(positives / support, bar)})"
 
@@ -58,6 +63,10 @@ def evidence(positives: int, support: int, noun: str, bar: float = 1.0, past: bo
 def some_of(names: Sequence[object], most: int = 8) -> str:
     shown = ", ".join(str(name) for name in names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def numbered_rules(numbers: Sequence[int]) -> str:

@@ -77,7 +77,7 @@ def test_without_scripts_the_report_is_whole_and_has_no_dead_controls(visit):
     assert page.get_by_role("img", name="Fidelity against number of rules").is_visible()
     page.locator("summary").first.click()
     assert page.locator(".sql").first.inner_text() == rule_sql(book.rules[0].rule, book.columns)
-    assert page.locator("button:visible, input:visible").count() == 0
+    assert page.locator("button:visible, input:visible, select:visible").count() == 0
 
 
 def test_rules_sort_and_filter(visit):
@@ -91,7 +91,7 @@ def test_rules_sort_and_filter(visit):
     assert (shown.all_inner_texts(), page.inner_text("output")) == (["1"], "1 of 3 rules")
     page.get_by_role("button", name="logins").click()
     assert shown.all_inner_texts() == ["2", "3"]
-    page.fill("input", "")
+    page.select_option("[name=feature]", "")
     assert shown.count() == 3
 
 
@@ -168,7 +168,7 @@ def test_1500_rules_are_all_there_and_one_can_be_found(visit):
 
 def test_drift_is_marked_on_the_rules_that_have_it(visit):
     page = visit(book_html(books.evaluated_book()))
-    assert page.locator(".tag.alarm").all_inner_texts() == ["below 95%", "idle"]
+    assert page.locator(".tag").all_inner_texts() == ["below 95%, beyond chance", "idle"]
     decayed = page.locator(".drift").nth(1)
     now, bar, then = (decayed.locator(p).bounding_box()["x"] for p in (".fill", ".bar", ".then"))
     assert now < bar < then

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from te2rules_spark.report.book_summary import summarize_book
 from te2rules_spark.report.charts import feature_use, fidelity_chart, trade_off_chart
 from te2rules_spark.report.html import book_fragment, book_html, explain_html
 from te2rules_spark.rules.book import Counts, Fidelity
@@ -41,6 +42,14 @@ def test_shares_of_no_rows_never_show_as_numbers(book):
         assert "not the chance of fraud" in page
 
 
+def test_a_list_that_was_not_counted_has_no_figure_of_its_own():
+    book = books.written_book()
+    for page in (book_html(book), book_fragment(book)):
+        body = page[page.index("</style>") :]
+        assert not re.search(r"\b(nan|uncounted|None|Recall|adds)\b|<svg|class=.meter", body)
+        assert "990 of 1,000 such rows" in body
+
+
 def test_the_curves_follow_the_running_totals():
     book = books.small_book()
     flagged, unflagged, overall = fidelity_chart(book).lines
@@ -62,7 +71,8 @@ def test_a_long_curve_is_thinned_but_keeps_its_ends():
 
 
 def test_a_feature_is_credited_with_each_rule_that_uses_it():
-    uses = feature_use((c, c.counts.added) for c in books.small_book().rules)
+    book = books.small_book()
+    uses = feature_use(((c, c.counts.added) for c in book.rules), summarize_book(book, 9), book)
     assert [(use.name, use.rules, use.explained) for use in uses] == [
         ("age", 1, 990),
         ("country", 1, 990),
@@ -75,7 +85,7 @@ def test_a_huge_tail_makes_a_small_page_that_still_counts_all_of_it():
     run = books.explain_run(tail_size=20_000)
     page = explain_html(run)
     rest = sum(counted.counts.added for counted in run.tail.rules[200:])
-    assert len(page) < 400_000
+    assert len(page) < 700_000
     assert f"19,800 more rules, not shown here, explain {rest:,} accounts." in page
 
 

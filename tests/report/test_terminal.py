@@ -1,8 +1,9 @@
 import re
 from dataclasses import replace
 
-from te2rules_spark.report.terminal import book_text, explain_text
+from te2rules_spark.report.terminal import book_text, comparison_text, explain_text
 from te2rules_spark.rules.book import Counts, Fidelity, Refresh
+from te2rules_spark.rules.flags import Budget
 from tests.report import books
 
 
@@ -13,7 +14,8 @@ def flat(text):
 def test_a_list_opens_with_its_verdict_and_gives_a_condition_a_line():
     text = book_text(books.small_book())
     assert text.startswith("3 rules explain 1,150 of 1,200 flagged rows (95.8%).\n")
-    assert "The list matches 11 of 100,000 unflagged rows (0.011%)." in text
+    assert text.splitlines()[1] == "  0.95%   of matches are wrong in-sample (11 of 1,161)"
+    assert "No rows were held out" in text
     lines = [line.strip() for line in text.splitlines()]
     start = lines.index("if  income is missing")
     assert lines[start + 1 : start + 4] == [
@@ -35,7 +37,9 @@ def test_held_out_figures_stand_apart_from_in_sample_ones():
 def test_an_evaluated_list_sets_then_against_now():
     text = flat(book_text(books.evaluated_book()))
     assert "flagged rows 890 of 1,300 (68.5%) 1,150 of 1,200 (95.8%)" in text
-    assert "1 of 3 rules falls below the required precision of 95%: number 2." in text
+    assert (
+        "1 of 3 rules falls below the required precision of 95%, beyond chance: number 2." in text
+    )
     assert "1 of 3 rules matches no row: number 3." in text
     assert (
         "120 of 200 such rows are flagged (60.0%) 95% interval 53.1% to 66.5%; "
@@ -68,7 +72,7 @@ def test_a_refresh_says_what_was_kept_retired_and_new():
 
 def test_an_empty_list_says_why():
     text = book_text(books.book_of([], left=7, notes=("A note.",), limits=("Raise time_limit.",)))
-    assert text.startswith("No rule was found for the 7 flagged rows.\nA note.")
+    assert text.startswith("No rule was found for the 7 flagged rows.\n\nA note.")
     assert "Raise time_limit." in text
     assert book_text(books.book_of([])).startswith("No row is flagged.")
     assert book_text(books.book_of([], others=0)).startswith("The table is empty.")
@@ -103,7 +107,8 @@ def test_a_run_of_explain_accounts_for_every_flagged_account():
     assert "list 790 of 9,961 (7.9%) 1 " in text
     assert "tail 9,169 of 9,961 (92.0%) 3 " in text
     assert "1 of 3 tail rules (33.3%) came from the previous run." in text
-    assert re.search(r"2 of the list's 3 rules are set aside, .*: numbers 2, 3\.", text)
+    assert "is set aside (precision below 95%, beyond chance): number 2." in text
+    assert "is set aside (matches no account): number 3." in text
     assert text.endswith("2 of 9,961 flagged accounts (0.020%) have no rule. Raise time_limit.")
 
 
@@ -121,3 +126,66 @@ def test_stored_counts_are_called_so():
 def test_a_night_with_nothing_flagged_is_one_sentence():
     run = books.explain_run(tail_size=0, flagged=0, accounts={})
     assert explain_text(run) == "No account is flagged."
+
+
+def test_a_failed_gate_and_a_change_of_flag_rate_come_before_the_headline():
+    book = replace(books.evaluated_book(), alarm="The flag rate has tripled.")
+    run = books.explain_run(listed=book)
+    for text in (book_text(book, filing=books.FILING), explain_text(run, filing=books.FILING)):
+        assert text.splitlines()[:2] == [
+            "This run failed the gate min_fidelity. 0.9, where it is 0.99.",
+            "The flag rate has tripled.",
+        ]
+
+
+def test_a_budget_and_the_uncited_share_are_in_both_reports():
+    book = replace(books.weighed_book(), budget=Budget(0.0125, 0.78125, 101_200, 1200))
+    for text in map(flat, (book_text(book), explain_text(books.explain_run(listed=book)))):
+        assert "budget of 1.25% gives the threshold 0.78125, which flags 1,200 of 101,200" in text
+        assert "Years as a customer (cite: false). That column holds 32.0% of the" in text
+    assert "may still use it" in flat(book_text(replace(book, contributions=None)))
+
+
+def test_segments_have_intervals_and_outcomes_stand_apart():
+    text = flat(book_text(books.segmented_book()))
+    assert (
+        "north 1,000 of 50,000 (2.0%) 750 of 1,000 (75.0%) 750 of 800 (93.8%) "
+        "1.9% to 2.1% 72.2% to 77.6% 91.9% to 95.2%"
+    ) in text
+    assert "(2 small segments)" in text and "a@b.example" not in text
+    assert "Real outcomes: defaulted = 1 These rates come from the table's labels" in text
+    assert re.findall(r"real outcome: (.*?) adds", text) == [
+        "320 of 800 (40.0%), 95% interval 36.7% to 43.4%",
+        "withheld: under 10 labelled rows",
+        "no labelled row",
+    ]
+
+
+def test_an_edited_list_shows_only_what_was_counted():
+    text = book_text(books.written_book())
+    assert text.startswith("2 rules, not counted yet.")
+    assert re.findall(r"[\d.]+%", text) == ["99.0%"]
+    assert flat(text).endswith(
+        "[written by hand] if income is missing and logins <= 2 or missing not counted"
+    )
+
+
+def test_an_edited_list_is_never_said_to_be_mined():
+    book = replace(books.evaluated_book(books.RETRAINED), is_edited=True)
+    assert not re.search("mining|mined|in-sample", book_text(book))
+    rules = tuple(replace(counted, mined=counted.counts) for counted in book.rules)
+    first = replace(book, rules=rules, mined_fidelity=book.fidelity, model=books.RETRAINED)
+    assert "first counted" in book_text(book) and "first counted" not in book_text(first)
+    assert "[below 95%, beyond chance]" in book_text(first)
+
+
+def test_a_refresh_and_a_comparison_give_retired_rules_in_words():
+    book = books.refreshed_book()
+    compared = flat(comparison_text(book.comparison))
+    for text in (flat(book_text(book)), compared):
+        assert "2 rules kept, 1 retired, 1 new." in text
+        assert (
+            "if logins >= 90 Its precision fell to 80%. Its closest successor is rule 3 "
+            f"({book.rules[2].rule.id}). logins >= 90 became >= 100"
+        ) in text
+    assert re.search("New rules 3.*logins >= 100 Kept rules 1.*age >= 30", compared)

@@ -30,6 +30,7 @@ def test_a_printed_share_stays_on_its_side_of_none_all_and_the_bar():
 def test_counts_stand_beside_a_share():
     assert evidence(22, 23, "account") == "22 of 23 such accounts are flagged (95.7%)"
     assert evidence(1, 1, "row") == "1 of 1 such row is flagged (100%)"
+    assert evidence(0, 1, "account") == "0 of 1 such account is flagged (0%)"
     assert part_of(1200, 4800, "row") == "1,200 of 4,800 rows (25.0%)"
 
 
