@@ -8,10 +8,13 @@ import pyarrow as pa
 
 from te2rules_spark.accounts.rows import RULE_ID, transform_task
 from te2rules_spark.api.inputs import announce_categories
+from te2rules_spark.data.binding import rebind
 from te2rules_spark.data.plan import rule_columns
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import RuleBook
+from te2rules_spark.rules.column import Column
+from te2rules_spark.rules.editing import vocabulary_of, with_sources_read
 from te2rules_spark.rules.sql import first_match_sql
 from te2rules_spark.space.boxes import BoxSet
 from te2rules_spark.space.grid import Grid
@@ -20,10 +23,24 @@ from te2rules_spark.space.grid import Grid
 _MOST_RULES_IN_SQL = 100
 
 
+def typed_for(book: RuleBook, data: Any) -> RuleBook:
+    """The list, with its written rules read in the types that this table has for their columns."""
+    if not any(counted.source for counted in book.rules):
+        return book
+    frame = as_frame(data)
+    known = {name: column for name, column in book.columns.items() if not column.is_guessed}
+
+    def typed(column: Column) -> Column:
+        return known.get(column.name) or rebind([column], frame, "rules")[column.name]
+
+    return with_sources_read(book, vocabulary_of(book, {*known, *frame.names}, typed))
+
+
 def with_rule_ids(book: RuleBook, data: Any) -> Any:
     frame: Any = as_frame(data)
     if any(name.lower() == "rule_id" for name in frame.names):
         raise InputError("The table already has a column 'rule_id'. Drop or rename it.")
+    book = typed_for(book, data)
     columns = rule_columns(book, frame)
     rules = [counted.rule for counted in book.by_priority()]
     if is_spark(data) and len(rules) <= _MOST_RULES_IN_SQL and frame.speaks_sql(columns.values()):

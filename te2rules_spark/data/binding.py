@@ -105,7 +105,9 @@ def rebind(columns: Iterable[Column], frame: Frame, needed_by: str) -> dict[str,
     columns = list(columns)
     require_columns(frame, [column.source for column in columns], f"the {needed_by}")
     typed = (_typed(column, frame.type_of(column.source)) for column in columns)
-    return {c.name: replace(c, in_vector=frame.is_vector(c.source)) for c in typed}
+    return {
+        c.name: replace(c, in_vector=frame.is_vector(c.source), is_guessed=False) for c in typed
+    }
 
 
 def require_columns(frame: Frame, names: Iterable[str], needed_by: str) -> None:
@@ -187,8 +189,8 @@ def _typed(column: Column, held_as: pa.DataType) -> Column:
         if getattr(pa.types, test)(held_as):
             return replace(column, kind=kind, scale=getattr(held_as, "scale", 0))
     raise InputError(
-        f"Column {column.source!r} holds {held_as}, which no tree reads. "
-        "Convert it to the numbers or text that the model was trained on."
+        f"Column {column.source!r} holds {held_as}, which no tree or rule reads. Convert it to "
+        "numbers or text: for a model, to those that it was trained on."
     )
 
 

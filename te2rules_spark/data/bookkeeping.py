@@ -74,7 +74,8 @@ def verdicts_in(book: RuleBook, model: ModelId, settings: Mapping[str, Any]) -> 
     is_same = (book.evaluated_with or book.model).fingerprint == model.fingerprint and all(
         then.get(name) == settings.get(name) for name in ("threshold", "top", "target", "missing")
     )
-    verdicts = {counted.rule: counted.confirmed for counted in book.rules}
+    # A written rule that is not confirmed may never have been tried.
+    verdicts = {c.rule: c.confirmed for c in book.rules if c.confirmed or not c.is_written}
     # Version 0.1 tried no rule, so its books have none that is confirmed.
     was_tried = any(verdicts.values()) and then["min_precision"] >= settings["min_precision"]
     return verdicts if is_same and was_tried else {}

@@ -25,6 +25,8 @@ class Column:
     """The column holds only 0 and 1, so its conditions read as yes or no."""
     in_vector: bool = False
     """What holds it is a Spark ML vector, which SQL cannot index as it does an array."""
+    is_guessed: bool = False
+    """Only a written rule has named it so far, and no table has told its type."""
 
     @property
     def source(self) -> str:

@@ -22,7 +22,7 @@ _AWKWARD = re.compile(r"([\\'\x00-\x1f\x7f]|\$(?=\{))")
 # anywhere inside, it compiles many small methods instead.
 _MOST_CONDITIONS_IN_ONE_METHOD = 20
 # JSON is SQL's only way into a vector. The first part serves one that has been made an array.
-_VECTOR_ELEMENT = (
+VECTOR_ELEMENT = (
     "coalesce(from_json(to_json(struct({x} AS v)), 'v array<double>').v[{at}], "
     "transform(array(from_json(to_json(struct({x} AS v)), "
     "'v struct<indices:array<int>,values:array<double>>').v), v -> if(v.indices IS NULL, "
@@ -95,7 +95,7 @@ def _reference(column: Column) -> str:
     if column.element_of is None:
         return source
     at = column.element_of[1]
-    return _VECTOR_ELEMENT.format(x=source, at=at) if column.in_vector else f"{source}[{at}]"
+    return VECTOR_ELEMENT.format(x=source, at=at) if column.in_vector else f"{source}[{at}]"
 
 
 def _stand_ins(column: Column, with_nan: bool = True) -> list[str]:
