@@ -1,4 +1,4 @@
-"""The end of a mining run: give its rules their final form, and say what became of earlier ones."""
+"""What a refresh made of the previous list's rules, and why."""
 
 from __future__ import annotations
 
@@ -10,44 +10,33 @@ from te2rules_spark.report.wording import count, evidence, percent
 from te2rules_spark.rules.book import Refresh, RuleBook
 from te2rules_spark.rules.comparing import compared, forbidden_by
 from te2rules_spark.rules.counts import Counts
-from te2rules_spark.rules.cuts import as_printed
 from te2rules_spark.rules.likeness import meaning_of
 from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME, Rule
 from te2rules_spark.search.cover import Candidates
 
 
-def concluded(
-    book: RuleBook, previous: RuleBook | None, countable: RuleBook | None, population: Population
+def as_refresh_of(
+    previous: RuleBook, countable: RuleBook, book: RuleBook, population: Population
 ) -> RuleBook:
-    """`countable` is `previous` less the rules that this table lacks the columns for.
-
-    Call it last in the engine's scope, as the bounds may afterwards lie off the grid's edges.
-    """
-    book = with_rare_values(book, population)
-    if previous is None or countable is None:
-        return _restated(book, None)
+    """`book`, with what changed. `countable` has the previous rules whose columns are there."""
     tonight = with_rare_values(countable, population)
     causes = _causes(tonight, book, population)
-    book, counted = _restated(book, countable), {each.rule for each in countable.rules}
+    book, counted = _with_earlier_rules(book, countable), {each.rule for each in countable.rules}
     for rule in (each.rule for each in previous.rules if each.rule not in counted):
         causes[rule.id] = _lacking(rule, previous, book)
     rare = {
         name: previous.rare.get(name, frozenset()) | tonight.rare.get(name, frozenset())
         for name in {*previous.rare, *tonight.rare}
     }
-    comparison = compared(replace(previous, rare=rare), book, causes)
+    comparison = compared(replace(previous, rare=rare), with_rare_values(book, population), causes)
     return replace(book, refresh=Refresh.between(previous, book), comparison=comparison)
 
 
-def _restated(book: RuleBook, previous: RuleBook | None) -> RuleBook:
-    """A new rule takes the id that its printed SQL parses to. An earlier rule keeps its own."""
-    earlier = {meaning_of(c.rule, book.columns): c for c in (previous.rules if previous else ())}
-    rules = []
-    for counted in book.rules:
-        if before := earlier.get(meaning_of(counted.rule, book.columns)):
-            rules.append(replace(counted, rule=before.rule, is_written=before.is_written))
-        else:
-            rules.append(replace(counted, rule=as_printed(counted.rule, book.columns)))
+def _with_earlier_rules(book: RuleBook, previous: RuleBook) -> RuleBook:
+    """A rule that says what an earlier one said is that rule, with its id and its author."""
+    earlier = {meaning_of(counted.rule, book.columns): counted for counted in previous.rules}
+    pairs = ((c, earlier.get(meaning_of(c.rule, book.columns), c)) for c in book.rules)
+    rules = (replace(now, rule=then.rule, is_written=then.is_written) for now, then in pairs)
     return replace(book, rules=tuple(rules))
 
 

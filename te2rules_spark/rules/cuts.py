@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -12,8 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from te2rules_spark.rules.column import Column, Columns
-from te2rules_spark.rules.rule import Range, Rule
+from te2rules_spark.rules.column import Column
 
 _FLOAT32_RANGE = 3.4e38
 _INT64_RANGE = 2**63
@@ -58,38 +57,23 @@ def bound_at(number: Decimal, column: Column, *, inclusive: bool) -> float:
 
     The number is first rounded to the column's type, if that is float32.
     """
-    if column.kind != "float32" or abs(number) >= _FLOAT32_RANGE:
-        return float(number) + 0.0 if inclusive else math.nextafter(float(number), -math.inf)
+    under, at = math.nextafter(float(number), -math.inf), float(number) + 0.0
+    if column.kind != "float32":
+        return at if inclusive else under
+    # Any bound between two float32s would do. Mining takes the first, so the ids then agree.
+    exact = float32_bound_at(number, inclusive=inclusive)
+    return next(bound for bound in (under, at, exact) if selects_alike(bound, exact, column))
+
+
+def float32_bound_at(number: Decimal, *, inclusive: bool) -> float:
+    """As `bound_at`, for an `x` of any type that is rounded to float32 too."""
+    if abs(number) >= _FLOAT32_RANGE:
+        return float(number)
     last = np.float32(float(number))
     if not inclusive:
         last = np.nextafter(last, np.float32(-np.inf))
     middle = (float(last) + float(np.nextafter(last, np.float32(np.inf)))) / 2
     return middle if np.float32(middle) == last else math.nextafter(middle, -math.inf)
-
-
-def as_printed(rule: Rule, columns: Columns) -> Rule:
-    """The rule that selects the same rows, and that parsing this one's SQL gives."""
-
-    def restated(bound: float | None, column: Column, is_upper: bool) -> float | None:
-        if bound is None:
-            return None
-        cut = cut_at(bound, column)
-        operator, number = cut.below if is_upper else cut.beyond
-        printed = bound_at(Decimal(number), column, inclusive=operator in ("<=", ">"))
-        return printed if selects_alike(printed, bound, column) else bound
-
-    return Rule(
-        tuple(
-            replace(
-                c,
-                above=restated(c.above, columns[c.feature], is_upper=False),
-                at_most=restated(c.at_most, columns[c.feature], is_upper=True),
-            )
-            if isinstance(c, Range)
-            else c
-            for c in rule.conditions
-        )
-    )
 
 
 def selects_alike(bound: float, other: float, column: Column) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping
 from decimal import Decimal
 
 from te2rules_spark.rules.column import Column, Columns
-from te2rules_spark.rules.cuts import cut_as_read, digits_in
+from te2rules_spark.rules.cuts import cut_as_read, digits_in, last_integer
 from te2rules_spark.rules.features import RAW_NAMES, Names
 from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, Range, Rule
 
@@ -106,11 +106,17 @@ def _range_text(condition: Range, column: Column, names: Names) -> str:
             side and (side[0], form.exactly(Decimal(side[1]))) for side in (lower, upper)
         )
     if lower and upper:
-        if (lower[0], upper[0]) == (">=", "<=") and lower[1] == upper[1]:
+        is_one_value = (lower[0], upper[0]) == (">=", "<=") and lower[1] == upper[1]
+        if is_one_value or (lower[0] == ">=" and _holds_one_integer(condition, column)):
             return f"{name} = {lower[1]}"
         return f"{lower[1]} {_FLIPPED[lower[0]]} {name} {upper[0]} {upper[1]}"
     side = lower or upper
     return f"{name} {side[0]} {side[1]}" if side else f"{name} is not missing"
+
+
+def _holds_one_integer(condition: Range, column: Column) -> bool:
+    bounds = [b for b in (condition.above, condition.at_most) if b is not None]
+    return column.kind == "integer" and last_integer(bounds[1]) - last_integer(bounds[0]) == 1
 
 
 def _sides(condition: Range, column: Column) -> tuple[tuple[str, str] | None, ...]:

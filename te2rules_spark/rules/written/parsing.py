@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.column import Column, Columns, Kind
-from te2rules_spark.rules.cuts import selects_alike
+from te2rules_spark.rules.cuts import float32_bound_at, selects_alike
 from te2rules_spark.rules.rule import Rule
 from te2rules_spark.rules.text import shortened
 from te2rules_spark.rules.written.allowed import ONLY_MISSING, Allowed
@@ -141,10 +141,11 @@ class _Reader:
         column = self._column(subject, [value] if value.kind == "float32" else [])
         if column.kind == "string":
             raise NotARule(f"Column {column.name!r} holds text, which has no order. Use = or IN.")
-        cast = float_type_of(subject.unnest())
-        bound = value.bound(
-            replace(column, kind=cast or column.kind), inclusive=is_upper == has_number
-        )
+        cast, inclusive = float_type_of(subject.unnest()), is_upper == has_number
+        if cast == "float32":
+            bound = float32_bound_at(value.number(column), inclusive=inclusive)
+        else:
+            bound = value.bound(replace(column, kind=cast or column.kind), inclusive=inclusive)
         return column, Allowed(at_most=bound) if is_upper else Allowed(above=bound)
 
     def _equal(self, value: Value, column: Column, negated: bool) -> Allowed:
