@@ -12,7 +12,9 @@ import pyarrow as pa
 from te2rules_spark.accounts.findings import DRIVER, Accounts, Examiner
 from te2rules_spark.accounts.rows import REASON
 from te2rules_spark.accounts.single import contributions_since, holds, nearest
-from te2rules_spark.api.inputs import open_inputs
+from te2rules_spark.api.inputs import Inputs, open_inputs
+from te2rules_spark.api.thresholds import saved_budgets
+from te2rules_spark.errors import InputError
 from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.kernels.counting import first_matches
 from te2rules_spark.kernels.scoring import margins
@@ -58,6 +60,20 @@ def _like_the_mined(table: pa.Table, books: Sequence[RuleBook], ensemble: Ensemb
     return longer
 
 
+def _at_the_saved_threshold(inputs: Inputs, books: Sequence[RuleBook | None]) -> Inputs:
+    """One account has no share to take, so `top` means what it last came to in `books`."""
+    settings = inputs.settings
+    if settings.top is None:
+        return inputs
+    saved = [each for book in books for each in saved_budgets(book, inputs.ensemble, settings)]
+    if not saved:
+        raise InputError(
+            f"This list flags top={settings.top:g} of a table, and holds no threshold for this "
+            "model and target. Set threshold, or use the list that evaluate gives for them."
+        )
+    return inputs.at(saved[-1])
+
+
 class Answering:
     """For accounts whose columns have the types of `table`."""
 
@@ -73,6 +89,7 @@ class Answering:
         table = _like_the_mined(table, [book, *([run] if run else [])], ensemble)
         inputs = open_inputs(ensemble, table, given, None, book=book, previous=tail)
         inputs.require_model_of(book)
+        inputs = _at_the_saved_threshold(inputs, [book, run])
         self._reading, grid = inputs.reading, inputs.reading.grid
         self._book = replace(
             book.as_run_with(run), overrides=inputs.overrides(book, ()), scale=inputs.scale
@@ -90,7 +107,8 @@ class Answering:
             "tail": "this run",
         }
         self._notes: tuple[str, ...] = ()
-        if inputs.reading.mined_decision and not (is_recounted and run):
+        is_counted_at_this_cut = is_recounted and (run or inputs.reading.budget)
+        if inputs.reading.mined_decision and not is_counted_at_this_cut:
             self._notes = ("The rule's counts are of what another cut flagged.",)
 
     def card(self, name: str, table: pa.Table) -> Card:

@@ -13,6 +13,7 @@ from te2rules_spark.accounts.rows import explain_blocks_task, explanation_schema
 from te2rules_spark.accounts.totals import added_up, examine_task
 from te2rules_spark.api.inputs import open_inputs
 from te2rules_spark.api.keywords import given_settings
+from te2rules_spark.api.thresholds import budget_notes
 from te2rules_spark.data.binding import require_columns
 from te2rules_spark.data.blocks import BLOCKS, Role
 from te2rules_spark.data.progress import Progress
@@ -86,15 +87,18 @@ class Explainer:
 
     def search(self) -> ExplainSummary:
         with self._progress.phase("read"):
-            self._population = self._inputs.read(self._tables)
-        inputs = self._inputs
+            self._population = self._inputs.read(self._tables, is_whole=len(self._tables) > 1)
+        budget = self._population.readings[0].budget
+        self._inputs = inputs = self._inputs.at(budget)
+        self._accounts = self._accounts.at(budget)
+        settings = inputs.settings.model_copy(update={"population": inputs.is_population})
         summary = choose_rules(
-            Search(self._population, inputs.settings, self._progress),
+            Search(self._population, settings, self._progress),
             self._book,
             inputs.previous,
             inputs.model_id(self._book),
             overrides=inputs.overrides(self._book, ("max_rules", "method")),
-            can_use_stored=inputs.is_as_mined and self._counted.mined_decision is None,
+            can_use_stored=inputs.is_as_mined and inputs.reading.mined_decision is None,
             has_reference=len(self._tables) > 1,
         )
         listed = [c for c in summary.listed.by_priority() if c.rule.id not in summary.set_aside]
@@ -113,13 +117,17 @@ class Explainer:
         self._examiner = inputs.examiner({**lacking, **known})
         uses = {counted.rule.id: Use(counted.counts, counted.confirmed) for counted in listed}
         tail = replace(
-            summary.tail, profile=lacking, list_used=uses if summary.counted_here else None
+            summary.tail,
+            profile=lacking,
+            list_used=uses if summary.counted_here else None,
+            budget=budget,
         )
         books = (
             with_rare_values(replace(book, scale=inputs.scale), self._population)
-            for book in (summary.listed, tail)
+            for book in (inputs.with_flags_described(summary.listed, self._population), tail)
         )
-        return replace(summary, listed=next(books), tail=next(books))
+        notes = (*summary.notes, *budget_notes(self._population))
+        return replace(summary, listed=next(books), tail=next(books), notes=notes)
 
     def examine(self, summary: ExplainSummary) -> ExplainSummary:
         """Add what the model says of the accounts. `explanations` then reuses those findings."""

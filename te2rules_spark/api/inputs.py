@@ -7,10 +7,14 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from te2rules_spark.accounts.combined import Combined
 from te2rules_spark.accounts.findings import Examiner
 from te2rules_spark.accounts.profiling import profile_of_model
+from te2rules_spark.accounts.sampled import sampled_contributions
 from te2rules_spark.accounts.scale import scale_of
+from te2rules_spark.api import thresholds
 from te2rules_spark.api.inheriting import (
     finish_inheriting,
     flags_as_mined,
@@ -18,20 +22,23 @@ from te2rules_spark.api.inheriting import (
     read_inheriting,
 )
 from te2rules_spark.data import plausibility
-from te2rules_spark.data.binding import name_features, source_of
+from te2rules_spark.data.binding import name_features, require_columns, source_of
+from te2rules_spark.data.extent import looks_like_a_part
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
 from te2rules_spark.data.population import Population
+from te2rules_spark.data.ranking import Ranking
 from te2rules_spark.data.raw_sample import Part, Sampling
 from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.segmenting import Segmenting
 from te2rules_spark.data.verifying import verify_flags
 from te2rules_spark.engines.engine import Frame, Table
 from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
-from te2rules_spark.readers.decision import Decision
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.readers.slot_names import with_slot_names
 from te2rules_spark.rules.book import ModelId, RuleBook, Scale
 from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.flags import Budget
 from te2rules_spark.rules.profile import Profile
 from te2rules_spark.settings import Settings
 from te2rules_spark.space.grid import Grid
@@ -50,14 +57,60 @@ class Inputs:
     """A second table, such as a holdout, to be read onto the same grid."""
     is_as_mined: bool
     """The model is the list's own, and is read as it was then."""
+    heir_of: RuleBook | None
+    """The list that the run starts from."""
+    is_population: bool | None
+    """The setting `population`, but true where `top` and a new model leave no way to doubt it."""
 
-    def read(self, tables: Sequence[tuple[Table, Reading]]) -> Population:
-        """Read the tables, and check our reading of the model on the first."""
-        population = Population(self.frame.engine, tables)
+    def read(
+        self, tables: Sequence[tuple[Table, Reading]], *, is_whole: bool = False
+    ) -> Population:
+        """Read the tables, and check our reading of the model on the first.
+
+        `is_whole` says that they hold the whole population, whatever their flag rate.
+        """
+        engine, top = self.frame.engine, self.settings.top
+        if top is None:
+            population = Population(engine, tables)
+        elif self.settings.population is False and not is_whole:
+            budget = thresholds.budget_for_a_queue(self.heir_of, self.ensemble, self.settings)
+            population = Population(engine, [(table, how.at(budget)) for table, how in tables])
+        else:
+            ranking = Ranking(engine, tables, top)
+            population = ranking.population(self._budget(ranking, is_whole))
         sample = population.raw_samples[0]
         plausibility.check_inputs(self.ensemble, sample.rows(Part.UNIFORM))
-        verify_flags(self.ensemble, self.reading, sample.rows(*Part))
+        verify_flags(self.ensemble, population.readings[0], sample.rows(*Part))
         return population
+
+    def _budget(self, ranking: Ranking, is_whole: bool) -> Budget | None:
+        if not ranking.rows:
+            return None
+        book = None if is_whole or self.is_population else self.heir_of
+        if book and looks_like_a_part(ranking.flagged_as_mined, ranking.rows, book.mined_fidelity):
+            return thresholds.budget_for_a_queue(book, self.ensemble, self.settings)
+        return ranking.budget()
+
+    def at(self, budget: Budget | None) -> Inputs:
+        """With the threshold that `top` has come to, in place of its stand-in."""
+        reading = self.reading.at(budget)
+        if reading.mined_decision == reading.decision:
+            reading = replace(reading, mined_decision=None)
+        return replace(self, reading=reading)
+
+    def alarm(self, population: Population) -> str | None:
+        return thresholds.alarm(self.heir_of, self.ensemble, self.settings, population)
+
+    def with_flags_described(self, book: RuleBook, population: Population) -> RuleBook:
+        """`book`, with what this run found of the model's flags in place of an earlier run's."""
+        return replace(
+            book,
+            budget=population.readings[0].budget,
+            alarm=self.alarm(population),
+            contributions=sampled_contributions(population, self.ensemble),
+            breakdown=None,
+            whole_breakdown=None,
+        )
 
     def model_id(self, book: RuleBook) -> ModelId:
         """An older list knows the same model by another fingerprint."""
@@ -76,7 +129,8 @@ class Inputs:
 
     @property
     def scale(self) -> Scale:
-        return scale_of(self.reading)
+        scale = scale_of(self.reading)
+        return replace(scale, cut=None) if self.settings.top and not self.reading.budget else scale
 
     def examiner(self, profile: Profile) -> Examiner:
         """The model's own thresholds stand in for any column that `profile` lacks."""
@@ -110,6 +164,8 @@ def open_inputs(
     book: RuleBook | None = None,
     previous: Any = None,
     other: tuple[str, Any] | None = None,
+    by: str | Sequence[str] | None = None,
+    label_col: str | None = None,
 ) -> Inputs:
     """Settings that are not `given` come from `book` or else from `previous`, a `RuleList`.
 
@@ -138,15 +194,43 @@ def open_inputs(
     if "features" in given:
         _check_features(settings, ensemble, frame)
     earlier = earlier and still_applicable(earlier, frame)
-    reading = plan_reading(ensemble, frame, settings, [b for b in (book, earlier) if b])
+    planned = settings.model_copy(update={"threshold": thresholds.STAND_IN} if settings.top else {})
+    reading = plan_reading(ensemble, frame, planned, [b for b in (book, earlier) if b])
     reading = replace(reading, sampling=Sampling.of(len(ensemble.features)))
-    if heir_of:
-        reading = replace(reading, mined_decision=_mined_decision(heir_of, ensemble, reading))
+    mined = heir_of and thresholds.decision_at_mining(heir_of, ensemble, settings)
+    if settings.top or mined != reading.decision:
+        reading = replace(reading, mined_decision=mined)
     second = (others[0], reading_like(reading, others[0])) if others else None
     for each in (frame, *others):
         announce_categories(each, reading.grid)
     reading = _sampling_for_checks(reading, ensemble, frame)
-    return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined)
+    reading = replace(reading, segmenting=_segmenting(frame, reading.grid, by, label_col))
+    stated = settings.population
+    if stated is None and heir_of and not mined and (settings.top or heir_of.settings.get("top")):
+        stated = True
+    return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined, heir_of, stated)
+
+
+def _segmenting(frame: Frame, grid: Grid, by: Any, label_col: Any) -> Segmenting:
+    names = by if isinstance(by, list | tuple) else [] if by is None else [by]
+    given = {"by": names, "label_col": [] if label_col is None else [label_col]}
+    for keyword, columns in given.items():
+        if strays := [name for name in columns if not isinstance(name, str | int)]:
+            raise InputError(
+                f"{keyword} is given a {type(strays[0]).__name__}, but takes a column's name. "
+                "Add the values to the table, and pass their name."
+            )
+        require_columns(frame, map(str, columns), keyword)
+        for name in map(str, columns):
+            if pa.types.is_nested(kind := frame.type_of(name)) or kind == pa.binary():
+                raise InputError(
+                    f"{keyword} names {name!r}, which holds {kind}. Pass a column of text, "
+                    "numbers, dates or true and false."
+                )
+            if name not in grid.sources:  # No model has a say in how its values are spelled.
+                frame.expect_categories(name, ())
+    label = None if label_col is None else str(label_col)
+    return Segmenting(tuple(dict.fromkeys(map(str, names))), label)
 
 
 def _check_features(settings: Settings, ensemble: Ensemble, frame: Frame) -> None:
@@ -188,15 +272,6 @@ def _needed(settings: Settings, unnamed: Ensemble, named: Ensemble) -> dict[str,
     pairs = zip(unnamed.features, named.features, strict=True)
     coded = {after.name for before, after in pairs if before.codes_only}
     return {name: c for name, c in (settings.categories or {}).items() if name in coded} or None
-
-
-def _mined_decision(book: RuleBook, ensemble: Ensemble, reading: Reading) -> Decision | None:
-    """What was flagged at mining, if that is something else and this model can flag it."""
-    try:
-        mined = ensemble.output.decision(book.settings["threshold"], book.settings["target"])
-    except InputError:
-        return None
-    return None if mined == reading.decision else mined
 
 
 def _open(ensemble: Ensemble, data: Any, scratch: str | None) -> Frame:

@@ -13,12 +13,15 @@ from te2rules_spark.accounts.profiling import profile_of_table
 from te2rules_spark.api.inputs import Inputs, open_inputs
 from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
 from te2rules_spark.api.rule_list import RuleList
+from te2rules_spark.api.thresholds import budget_notes
+from te2rules_spark.data.breakdown import Segmenter
 from te2rules_spark.data.extent import way_out, why_a_part
 from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import Refresh
+from te2rules_spark.rules.counts import Fidelity
 from te2rules_spark.rules.rule import Category
 from te2rules_spark.search.mine import mine_book
 from te2rules_spark.search.search import Search
@@ -94,6 +97,8 @@ class RuleMiner:
         *,
         previous: RuleList | None = None,
         holdout: Any = None,
+        by: str | Sequence[str] | None = None,
+        label_col: str | None = None,
         scratch: str | None = None,
     ) -> RuleList:
         """Mine rules for `model`, a fitted model or the path or URI of one, on `data`.
@@ -101,28 +106,40 @@ class RuleMiner:
         `data` is a Spark DataFrame, a pandas DataFrame or a pyarrow Table, with flagged and
         unflagged rows alike. `previous` is a list to refresh: its rules stay while they earn
         their place. `holdout`, a table or a share of `data`, is left out of mining and
-        measured apart. `scratch` is a folder or catalog schema to use instead of Spark's cache.
+        measured apart. `by` and `label_col` count the list by segment and beside a real outcome,
+        and have no part in mining. `scratch` is a folder or catalog schema to use instead of
+        Spark's cache.
         """
         if self.settings.population is False:
             raise InputError(f"population is false, but rules cannot be mined on a queue. {_WHOLE}")
         progress = Progress()
         given = self.settings.model_dump(exclude_unset=True)
         other = None if holdout is None or isinstance(holdout, Real) else ("holdout", holdout)
-        inputs = open_inputs(model, data, given, scratch, previous=previous, other=other)
+        inputs = open_inputs(
+            model, data, given, scratch, previous=previous, other=other, by=by, label_col=label_col
+        )
         with inputs.frame.engine.scope():
             with progress.phase("read"):
                 population = _read(inputs, holdout)
-            stated = inputs.settings.population
-            if previous is not None and (
-                why := why_a_part(population, previous.book.mined_fidelity, stated)
-            ):
-                raise InputError(f"{why} {way_out(population, stated, _WHOLE)}")
+            inputs, segmenter = inputs.at(population.readings[0].budget), Segmenter(population)
+            if previous is not None:
+                _require_the_whole(inputs, population, previous.book.mined_fidelity)
             search = Search(population, inputs.settings, progress)
             book = mine_book(search, inputs.ensemble, inputs.previous, holdout is not None)
+            book = segmenter.added_to(inputs.with_flags_described(book, population))
+        notes = (*budget_notes(population), *book.notes)
+        book = replace(book, mined_budget=book.budget, notes=notes)
         refresh = None if previous is None else Refresh.between(previous.book, book)
         book = replace(book, settings=inputs.saved_settings(), refresh=refresh)
         book = replace(book, scale=inputs.scale, profile=profile_of_table(population))
         return RuleList(with_rare_values(book, population))
+
+
+def _require_the_whole(inputs: Inputs, population: Population, mined: Fidelity) -> None:
+    stated = inputs.is_population
+    if why := why_a_part(population, mined, stated):
+        sentences = inputs.alarm(population), why, way_out(population, stated, _WHOLE)
+        raise InputError(" ".join(filter(None, sentences)))
 
 
 def _read(inputs: Inputs, holdout: Any) -> Population:
@@ -144,7 +161,8 @@ def _read_holding_out(inputs: Inputs, share: float) -> Population:
         return population
     # Equal rows fell on one side. Telling them apart takes a shuffle, so it is not done at first.
     numbered = frame.select_numbering_copies(reading.selected)
-    population = Population(frame.engine, [(numbered, replace(reading, has_copy_numbers=True))])
+    reading = replace(reading.at(population.readings[0].budget), has_copy_numbers=True)
+    population = Population(frame.engine, [(numbered, reading)])
     if _is_fair(population, share, leeway=0.3):
         return population
     raise InputError(

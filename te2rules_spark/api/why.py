@@ -20,7 +20,7 @@ from te2rules_spark.rules.book import RuleBook
 
 # What a run may have set for itself, and a card then follows.
 _OF_THE_RUN = (
-    *("threshold", "target", "categories", "feature_cols", "missing", "rounds"),
+    *("threshold", "top", "target", "categories", "feature_cols", "missing", "rounds"),
     *("features", "drivers", "counterfactuals"),
 )
 _MOST_KEPT = 8
@@ -33,6 +33,8 @@ class Asking:
         self._book, self._tail = book, tail
         used = run.settings if (run := book_of(tail)) else {}
         own = {n: used[n] for n in _OF_THE_RUN if n in used and used[n] != book.settings.get(n)}
+        if "threshold" in given:
+            own.pop("top", None)
         self._given = {**own, **given}
         self._ensemble = read_inheriting(model, self._given, book).as_read_for(book.model)
         if run and not self._ensemble.is_model(run.model):

@@ -11,6 +11,8 @@ from te2rules_spark.data.blocks import LEVELS, Role
 from te2rules_spark.space.arrays import Bits, Floats, Ints
 from te2rules_spark.space.grid import Grid
 
+SCORE_BITS = 16
+
 _ROLES = Role.HELD_FLAGGED + 1
 _REGISTERS, _RANKS = 8, 32
 _SKETCH = (_ROLES, LEVELS, _REGISTERS, _RANKS)
@@ -21,7 +23,20 @@ class Census:
 
     def __init__(self, grid: Grid) -> None:
         axes = len(grid.axes)
-        sizes = [math.prod(_SKETCH), axes, axes, 4, grid.offsets[-1], _ROLES, 1, 1, 1]
+        sizes = [
+            math.prod(_SKETCH),
+            axes,
+            axes,
+            4,
+            grid.offsets[-1],
+            _ROLES,
+            1,
+            2,
+            1 << SCORE_BITS,
+            1,
+            1,
+            1,
+        ]
         self.vector = np.zeros(sum(sizes), np.int64)
         sketch, *parts = np.split(self.vector, np.cumsum(sizes[:-1]))
         self._sketch = sketch.reshape(_SKETCH)
@@ -37,7 +52,13 @@ class Census:
         """Per role, the sum of its blocks' digests."""
         self.records = parts[5]
         """The blocks and surveys that were made."""
-        self.given_rows, self.flagged_as_mined = parts[6:]
+        self.budgeted = parts[6]
+        """The rows that `top` would be a share of, and those of them that the model flags."""
+        self.rows_by_score = parts[7]
+        """Under `top`, those rows by the leading bits of their scores."""
+        self.lost_accounts = parts[8]
+        """Under `top`, flagged rows whose raw values were not kept, as their scores seemed low."""
+        self.given_rows, self.flagged_as_mined = parts[9:]
 
     def add(self, role: Role, levels: NDArray[np.uint8], hashes: Bits) -> None:
         # The low bits go here. Samples are drawn by the high ones.

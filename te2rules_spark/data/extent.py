@@ -21,15 +21,19 @@ def why_a_part(population: Population, mined: Fidelity, stated: bool | None) -> 
     if not population.flagged or population.others:
         # At the threshold of mining, so that another one neither trips nor fools the test.
         flagged = int(census.flagged_as_mined[0])
-        others, mined_others = census.counted_rows - flagged, mined.rows - mined.flagged
-        has_high_odds = flagged * mined_others > _MOST_ODDS_RATIO * mined.flagged * others
-        if stated or not (has_high_odds and others < _LEAST_SHARE_OF_UNFLAGGED * mined_others):
+        if stated or not looks_like_a_part(flagged, census.counted_rows, mined):
             return None
     return (
         f"{population.flagged:,} of the {population.flagged + population.others:,} rows are "
         f"flagged, against {mined.flagged:,} of {mined.rows:,} at mining, so precision counted "
         "on them would be too high."
     )
+
+
+def looks_like_a_part(flagged: int, rows: int, mined: Fidelity) -> bool:
+    others, mined_others = rows - flagged, mined.rows - mined.flagged
+    has_high_odds = flagged * mined_others > _MOST_ODDS_RATIO * mined.flagged * others
+    return has_high_odds and others < _LEAST_SHARE_OF_UNFLAGGED * mined_others
 
 
 def way_out(population: Population, stated: bool | None, remedy: str) -> str:

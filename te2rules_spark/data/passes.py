@@ -44,7 +44,7 @@ def selection_census_task(batches: Batches, grid: Grid, seed: int, selection: Se
     for block in unpack_blocks(batches, grid):
         rows, hashes = selection.of(block), row_hashes(block.columns, block.rows, seed)
         census.add(block.role, block.levels[rows], hashes[rows])
-    yield _counts(census.vector)
+    yield as_counts(census.vector)
 
 
 def sample_task(
@@ -68,7 +68,7 @@ def tally_task(batches: Batches, grid: Grid, bundles: Bundles) -> Batches:
     for block in unpack_blocks(batches, grid):
         side = counts[int(block.role not in (Role.OTHER, Role.HELD_OTHER))]
         tally(block.columns, block.rows, bundles, Totals(*np.split(side, [size, 2 * size])))
-    yield _counts(counts.ravel())
+    yield as_counts(counts.ravel())
 
 
 def count_task(
@@ -83,7 +83,7 @@ def count_task(
         for words, atom_bits in _atom_bits(block, atoms):
             for counter, among in wanted.items():
                 count_sets(atom_bits, sets, among[words], counts[counter])
-    yield _counts(counts.ravel())
+    yield as_counts(counts.ravel())
 
 
 def _atom_bits(block: Block, atoms: BoxSet) -> Iterator[tuple[slice, Bits]]:
@@ -94,6 +94,6 @@ def _atom_bits(block: Block, atoms: BoxSet) -> Iterator[tuple[slice, Bits]]:
         yield slice(first, first + step), matches(columns, rows, atoms)
 
 
-def _counts(vector: Ints) -> pa.RecordBatch:
+def as_counts(vector: Ints) -> pa.RecordBatch:
     keys = np.flatnonzero(vector)
     return pa.RecordBatch.from_arrays([keys, vector[keys]], schema=COUNTS)

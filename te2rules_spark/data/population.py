@@ -64,7 +64,7 @@ class Population(Snapshot):
         starts = [0, *accumulate(map(len, boxes[:near]))]
         counts = np.zeros((2, 2 * len(boxes) + starts[-1]), np.int64)
         if boxes:
-            self._sum_into(
+            self.sum_into(
                 counts,
                 roles,
                 passes.tally_task,
@@ -79,7 +79,7 @@ class Population(Snapshot):
         counts = np.zeros((3, len(sets.starts) - 1), np.int64)
         outside = None if closed is None else BoxSet.of(closed)
         if counts.size:
-            self._sum_into(counts, COUNTED, passes.count_task, self.grid, atoms, sets, outside)
+            self.sum_into(counts, COUNTED, passes.count_task, self.grid, atoms, sets, outside)
         return counts
 
     def working_set(self) -> Sample:
@@ -139,10 +139,10 @@ class Population(Snapshot):
 
     def _census(self, roles: Sequence[Role], task: Task, *arguments: Any) -> Census:
         census = Census(self.grid)
-        self._sum_into(census.vector, roles, task, *arguments)
+        self.sum_into(census.vector, roles, task, *arguments)
         return census
 
-    def _sum_into(self, counts: Ints, roles: Sequence[Role], task: Task, *arguments: Any) -> None:
+    def sum_into(self, counts: Ints, roles: Sequence[Role], task: Task, *arguments: Any) -> None:
         totals = self.sum(roles, task, passes.COUNTS, *arguments)
         counts.ravel()[totals["key"].to_numpy()] = totals["count"].to_numpy()
 
@@ -172,6 +172,6 @@ def _check_given_flags(agreement: Ints) -> None:
         raise InputError(
             f"prediction_col flags {both + only_given:,} rows and the model {both + only_model:,}, "
             f"with only {both:,} in common. Over 1% differ, so production used another threshold, "
-            "target or model, or the column holds neither predicted labels nor flags of 0 and 1. "
-            "Make them match, or leave prediction_col out."
+            "top, target or model, or the column holds neither predicted labels nor flags of 0 "
+            "and 1. Make them match, or leave prediction_col out."
         )

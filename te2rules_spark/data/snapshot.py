@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 from te2rules_spark.data import receipts
 from te2rules_spark.data.blocks import BLOCKS, DIGESTS, Role
 from te2rules_spark.data.raw_sample import Part
-from te2rules_spark.data.reading import Reading, read_task
+from te2rules_spark.data.reading import Reading
+from te2rules_spark.data.sorting import read_task
 from te2rules_spark.data.survey import Survey, merge_task
-from te2rules_spark.engines.engine import Engine, Table, Task
+from te2rules_spark.engines.engine import Engine, Shared, Table, Task
 from te2rules_spark.errors import InputError
 
 _SCRATCH_INCOMPLETE = (
@@ -33,6 +34,29 @@ class Step(NamedTuple):
     task: Task
     schema: pa.Schema
     arguments: Sequence[Any] = ()
+
+
+def surveyed(
+    engine: Engine, kept: Sequence[Table], readings: Sequence[Reading], shared_grid: Shared
+) -> Survey:
+    """Run the read that fills the `kept` tables, and raise what it found wrong."""
+    samplings = [reading.sampling for reading in readings]
+    groups = engine.cluster(engine.where(engine.union(kept), "role", [int(Role.SURVEY)]), "digest")
+    merged = engine.collect(engine.map(groups, merge_task, BLOCKS, shared_grid, samplings))
+    survey = Survey(readings[0].grid, samplings)
+    survey.merge(iter(merged.to_batches()))
+    written = [rows for rows in map(engine.rows_written, kept) if rows is not None]
+    if written and sum(written) != survey.census.records[0]:
+        raise InputError(_SCRATCH_INCOMPLETE)
+    if survey.problems:
+        raise InputError(survey.problems[0])
+    readings[0].segmenting.check(survey.keys)
+    return survey
+
+
+def not_as_read(engine: Engine) -> InputError:
+    """The error for a pass that saw other rows than were read."""
+    return InputError(_SCRATCH_INCOMPLETE if engine.keeps_copies else receipts.TABLE_CHANGED)
 
 
 class Snapshot:
@@ -51,15 +75,9 @@ class Snapshot:
             for number, (table, reading) in enumerate(tables)
         ]
         self._blocks = engine.keep(engine.union(read))
-        groups = engine.cluster(self.blocks([Role.SURVEY]), "digest")
-        merged = engine.collect(engine.map(groups, merge_task, BLOCKS, self.shared_grid, samplings))
-        self._survey = Survey(self.grid, samplings)
-        self._survey.merge(iter(merged.to_batches()))
-        self.census, self.raw_samples = self._survey.census, self._survey.samples
-        if engine.rows_written(self._blocks) not in (None, self.census.records[0]):
-            raise InputError(_SCRATCH_INCOMPLETE)
-        if self._survey.problems:
-            raise InputError(self._survey.problems[0])
+        self._survey = survey = surveyed(engine, [self._blocks], self.readings, self.shared_grid)
+        self.census, self.raw_samples = survey.census, survey.samples
+        self.flagged_sample, self.keys = survey.flagged_sample, survey.keys
 
     @property
     def usual_rows(self) -> pa.Table:
@@ -119,8 +137,7 @@ class Snapshot:
 
     def confirm(self, roles: Sequence[Role], digest: int) -> None:
         if digest % DIGESTS != self.digest(roles):
-            is_copy = self.engine.keeps_copies
-            raise InputError(_SCRATCH_INCOMPLETE if is_copy else receipts.TABLE_CHANGED)
+            raise not_as_read(self.engine)
 
     def _shared(self, arguments: Sequence[Any], handles: dict[int, Any]) -> list[Any]:
         handles[id(self.grid)] = self.shared_grid

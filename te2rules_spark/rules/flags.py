@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container
 from dataclasses import dataclass
+from fractions import Fraction
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Budget:
     """The rows that it was found on."""
     flagged: int
     """Those of them that score above it. Rows that tie at the edge are all left out."""
+
+    @staticmethod
+    def rows_allowed(top: float, rows: int) -> int:
+        """In floats, 0.29 of 100 rows would be just under 29."""
+        return math.floor(Fraction(repr(top)) * rows)
 
     @property
     def sentence(self) -> str:

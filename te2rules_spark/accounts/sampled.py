@@ -1,0 +1,33 @@
+"""What the model responds to among the flagged rows, from the sample that the read drew."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from te2rules_spark.accounts.combined import Combined
+from te2rules_spark.accounts.findings import Accounts, Examiner
+from te2rules_spark.data.population import Population
+from te2rules_spark.kernels.bits import padded
+from te2rules_spark.readers.ensemble import Ensemble
+from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.flags import Contribution, Contributions
+
+
+def sampled_contributions(population: Population, ensemble: Ensemble) -> Contributions | None:
+    """None if no row is flagged."""
+    sample, grid = population.flagged_sample, population.grid
+    if not len(sample.cells):
+        return None
+    examiner = Examiner(
+        population.readings[0], Combined.of(ensemble, grid), "all", None, Names.of({})
+    )
+    accounts = Accounts(grid, padded(sample.cells.T), {}, len(sample.cells))
+    found = examiner.examine(accounts).contributions
+    absolute, positive = (
+        [float(f"{mean:.6g}") for mean in np.average(sizes, axis=0, weights=sample.copies)]
+        for sizes in (np.abs(found), np.maximum(found, 0))
+    )
+    columns = map(Contribution, examiner.features, absolute, positive)
+    return Contributions(
+        int(sample.copies.sum()), tuple(sorted(columns, key=lambda c: -c.mean_absolute))
+    )
