@@ -8,6 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+import pandas as pd
 
 from benchmarks.common import Folders, in_new_process, show, timed
 from benchmarks.session import local_spark
@@ -20,6 +23,9 @@ def run(folders: Folders) -> None:
     data = folders.out / "adult.parquet"
     folders.features(_MODEL, "train").to_parquet(data)
     model, seconds = folders.model(_MODEL), {}
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        seconds["first fit, new install"] = in_new_process(_first_fit, model, data)
+        seconds["first fit of a process"] = in_new_process(_first_fit, model, data)
     with tempfile.TemporaryDirectory() as empty:
         seconds["command, local engine, new install"] = _command(model, data, empty, "local")
         seconds["command, local engine"] = _command(model, data, empty, "local")
@@ -27,6 +33,10 @@ def run(folders: Folders) -> None:
     for connect in (False, True):
         seconds |= in_new_process(_in_a_session, model, data, connect)
     show([{"mining 32,560 rows": case, "seconds": value} for case, value in seconds.items()])
+
+
+def _first_fit(model: Path, data: Path) -> float:
+    return timed(RuleMiner().fit, model, pd.read_parquet(data))[1]
 
 
 def _command(model: Path, data: Path, folder: str, engine: str) -> float:
