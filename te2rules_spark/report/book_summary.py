@@ -91,7 +91,12 @@ def _figures(book: RuleBook) -> list[Figure]:
         figures = [wrong_matches(now, "on this table", book)]
         if book.has_history:
             explained = f"of flagged rows were explained {then(book)}"
-            figures += [wrong_matches_then(book), Figure(before.covered, before.flagged, explained)]
+            figures += [
+                wrong_matches_then(book, before, "in-sample"),
+                wrong_matches_then(book, held, "on held-out rows")
+                if held
+                else Figure(before.covered, before.flagged, explained),
+            ]
         return of_some_rows(*figures, flag_rate)
     figures = [wrong_matches(now, "in-sample", book)]
     if held:

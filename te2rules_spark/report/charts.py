@@ -15,6 +15,7 @@ from te2rules_spark.rules.segments import Rate
 # Past this many rules, the first few would vanish at the edge of an even axis.
 _MOST_ON_EVEN_AXIS = 100
 _MOST_POINTS = 200
+_FIRM_ROWS = 30
 # The drift axis makes room for precisions this far below the required one.
 _LEAST_BELOW_BAR, _MOST_BELOW_BAR = 0.1, 0.3
 
@@ -154,13 +155,14 @@ def feature_use(
     return sorted(uses, key=lambda use: (-(use.share or 0), -use.explained, -use.rules, use.name))
 
 
-def rate_axes(table: Table) -> list[tuple[float, float]]:
-    """Per column, the stretch that holds the intervals of all its rates."""
-    axes = []
+def rate_axes(table: Table) -> list[float]:
+    """Per column, where the axis of its rates ends. A rate of few rows does not stretch it."""
+    ends = []
     for cells in zip(*table.rows, strict=True):
-        ends = [end for c in cells if isinstance(c, Rate) and c.rows for end in c.interval()]
-        axes.append((min(ends, default=0.0), max(ends, default=1.0)))
-    return axes
+        rates = [cell for cell in cells if isinstance(cell, Rate)]
+        firm = [rate for rate in rates if rate.rows >= _FIRM_ROWS] or rates
+        ends.append(max((rate.interval()[1] for rate in firm), default=0.0))
+    return [max(ends, default=0.0)] * len(ends) if table.has_one_axis else ends
 
 
 def _features(counted: CountedRule) -> set[str]:

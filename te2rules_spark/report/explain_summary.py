@@ -47,7 +47,8 @@ def summarize_explain(
         _section(run, run.tail, "Tail rules", "T", most_tail),
     )
     return Summary(
-        failures=failures(filing),
+        # A command has already judged the run's own `failure`, by its gates.
+        failures=failures(filing) if filing.gates or not run.failure else [run.failure],
         warnings=flag_summary.warnings(run.listed),
         headline=_headline(run),
         figures=_figures(run) if run.flagged else (),
@@ -93,7 +94,7 @@ def _figures(run: ExplainSummary) -> list[Figure]:
     wrong = (
         wrong_matches(book.fidelity, "on this table", book)
         if run.counted_here
-        else wrong_matches_then(book)
+        else wrong_matches_then(book, book.fidelity, "in-sample")
     )
     figures = [
         wrong._replace(label=wrong.label.replace("of matches", "of the list's matches")),
@@ -101,7 +102,9 @@ def _figures(run: ExplainSummary) -> list[Figure]:
         Figure(run.flagged, run.rows, "of accounts are flagged by the model"),
     ]
     if run.cleared is not None:
-        figures.insert(2, Figure(run.cleared, run.flagged, "have changes that clear the flag"))
+        figures.insert(
+            2, Figure(run.cleared, run.flagged, "have a change that would clear their flag")
+        )
     return of_some_rows(*figures)
 
 

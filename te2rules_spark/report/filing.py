@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import Any, Protocol
 
 from te2rules_spark.report.wording import count
@@ -67,6 +68,7 @@ def facts(filing: Filing, book: RuleBook) -> dict[str, str]:
         "List": f"{count(len(book.rules), 'rule')} ({_fingerprint(book)})"
         + ", edited by hand" * book.is_edited,
         "Refresh": _refresh(filing, book),
+        "Page made": f"{datetime.now(timezone.utc):%Y-%m-%d} (UTC)",
         "Gates passed": ", ".join(gate.name for gate in filing.gates if gate.passed),
     }
     return {title: text for title, text in known.items() if text}

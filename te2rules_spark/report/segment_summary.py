@@ -63,7 +63,6 @@ def _hit_rates(book: RuleBook, segments: Sequence[Segment], most_rules: int) -> 
         if not counted.counts.support:
             continue
         rates = {segment.values: segment.hit_rate(counted.rule.id) for segment in segments}
-        # By the ends of their intervals, so that a small segment does not lead by luck.
         most = max(segments, key=lambda segment: rates[segment.values].interval()[0])
         others = (segment for segment in segments if segment is not most)
         least = min(others, key=lambda segment: rates[segment.values].interval()[1])
@@ -72,9 +71,10 @@ def _hit_rates(book: RuleBook, segments: Sequence[Segment], most_rules: int) -> 
         )
     return Table(
         "Where each rule matches most and least often",
-        ("", "most often in", "its rows matched", "least often in", "its rows matched"),
+        ("", "most often in", "share of its rows", "least often in", "share of its rows"),
         rows,
-        "Segments are ranked by the cautious end of their intervals.",
+        "Segments are ranked by the ends of their intervals, so a small one does not lead by luck.",
+        has_one_axis=True,
     )
 
 
@@ -82,7 +82,7 @@ def _outcomes(breakdown: Breakdown, by: str) -> Table:
     named = [(_ALL, breakdown.outcomes), *((_name(s), s.outcomes) for s in breakdown.segments)]
     rows = [(name, *_rates(outcomes)) for name, outcomes in named if outcomes]
     header = (by, "of all rows", "of rows that the model flags", "of rows that the list matches")
-    return Table(f"Share with {breakdown.outcome}", header, rows)
+    return Table(f"Share with {breakdown.outcome}", header, rows, has_one_axis=True)
 
 
 def _rates(outcomes: Outcomes) -> list[str | Rate]:

@@ -39,6 +39,8 @@ class Table:
     rows: Sequence[Sequence[str | Rate]]
     """A `Rate` is shown with its counts and its interval."""
     note: str = ""
+    has_one_axis: bool = False
+    """Its rates are of one kind, so a reader compares them across the columns too."""
 
 
 @dataclass(frozen=True)
@@ -113,10 +115,9 @@ def then(book: RuleBook) -> str:
     return "when first counted" if book.is_edited else "at mining"
 
 
-def wrong_matches_then(book: RuleBook) -> Figure:
-    where = then(book) if book.is_edited else "in-sample, at mining"
-    figure = wrong_matches(book.mined_fidelity, where, book)
-    return figure._replace(label=figure.label.replace(" are ", " were "))
+def wrong_matches_then(book: RuleBook, fidelity: Fidelity, where: str) -> Figure:
+    when = then(book) if book.is_edited else f"{where}, at mining"
+    return wrong_matches(fidelity, "", book)._replace(label=f"of matches were wrong {when}")
 
 
 def wrong_matches(fidelity: Fidelity, where: str, book: RuleBook) -> Figure:

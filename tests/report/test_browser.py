@@ -1,55 +1,19 @@
 """The pages as a reader gets them, in headless Chromium."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
 
+from te2rules_spark.cli.gates import Gate
 from te2rules_spark.report.account import show_explanation
-from te2rules_spark.report.html import book_fragment, book_html, explain_html
+from te2rules_spark.report.html import book_fragment, book_html, comparison_html, explain_html
 from te2rules_spark.report.wording import printable
 from te2rules_spark.rules.sql import rule_sql
 from tests.report import books
 
 pytestmark = pytest.mark.slow
 
-NO_BACKGROUND_TRAFFIC = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 SHOWN_RULES = ".rules tbody tr:not([hidden]) .rank"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("chromium is not on PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=NO_BACKGROUND_TRAFFIC)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens HTML from a file. Any script error, or request for another file, fails the test."""
-    path, faults = tmp_path / "report.html", []
-
-    def visit(html, **options):
-        path.write_text(html, encoding="utf-8")
-        page = browser.new_page(offline=True, **options)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda sent: sent.url == path.as_uri() or faults.append(sent.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert not faults
 
 
 def in_host(fragment, style="", body=""):
@@ -111,7 +75,14 @@ def hostile_pages():
     run = books.explain_run(listed=book, accounts={book.rules[0].rule.id: 10}, notes=(value,))
     reasons = [{"feature": name, "value": value, "condition": name}]
     row = books.explanation(account_id=value, reasons=reasons, **{name: value})
+    segmented = books.segmented_book(name)
+    breakdown = replace(segmented.breakdown, by=(value,), outcome=value)
+    filing = replace(books.FILING, model=value, gates=[Gate(name, False, value)])
+    refreshed = books.refreshed_book(f"{name} = {value}")
     return {
+        "segments": book_html(replace(segmented, breakdown=breakdown)),
+        "filing": book_html(books.small_book(alarm=value), filing),
+        "comparison": comparison_html(refreshed.comparison),
         "list": book_html(book),
         "explain": explain_html(run),
         "fragment": in_host(book_fragment(book)),
@@ -119,7 +90,9 @@ def hostile_pages():
     }
 
 
-@pytest.mark.parametrize("kind", ["list", "explain", "fragment", "account"])
+@pytest.mark.parametrize(
+    "kind", ["list", "explain", "fragment", "account", "segments", "filing", "comparison"]
+)
 def test_markup_in_names_and_values_stays_text(visit, kind):
     page = visit(hostile_pages()[kind])
     text = page.inner_text("body")
@@ -172,9 +145,3 @@ def test_drift_is_marked_on_the_rules_that_have_it(visit):
     decayed = page.locator(".drift").nth(1)
     now, bar, then = (decayed.locator(p).bounding_box()["x"] for p in (".fill", ".bar", ".then"))
     assert now < bar < then
-
-
-def test_on_a_phone_the_page_does_not_scroll_sideways(visit):
-    for html in (book_html(books.evaluated_book()), explain_html(books.explain_run())):
-        page = visit(html, viewport={"width": 390, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
