@@ -38,14 +38,15 @@ def render_rules(
     for counted in rules:
         rule, sides = counted.rule, grid.box(counted.rule)
         boxes.append(tuple(sides[n] for n in counted.telling))
-        texts = list(map(text_of, rule.conditions))
+        shown = counted.shown
+        texts = list(map(text_of, shown.conditions))
         conditions += [words_of(rule.conditions[n]) for n in counted.telling]
         records.append(
             {
                 "status": "list" if rule in is_listed else "tail",
                 "rule_id": rule.id,
-                "rule_text": joined_text(rule, texts),
-                "rule_sql": joined_sql(map(sql_of, rule.conditions)),
+                "rule_text": joined_text(shown, texts),
+                "rule_sql": joined_sql(map(sql_of, shown.conditions)),
                 "support": counted.counts.support,
                 "positives": counted.counts.positives,
                 "precision": counted.counts.precision,

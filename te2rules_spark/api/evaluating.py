@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from te2rules_spark.accounts.profiling import profile_of_table
 from te2rules_spark.api.inputs import Inputs, open_inputs
 from te2rules_spark.api.thresholds import budget_notes
 from te2rules_spark.data.bookkeeping import (
@@ -22,6 +23,7 @@ from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.rules.counts import CountedRule
+from te2rules_spark.rules.editing import as_first_counted
 from te2rules_spark.settings import Settings
 
 _UNUSED = (
@@ -62,8 +64,10 @@ def _book(
     rules = marked(rules, verdicts_in(book, inputs.model_id(book), inputs.saved_settings()))
     book = replace(book, settings={**book.settings, **settings.model_dump(include=_ADOPTED)})
     part = why_a_part(population, book.mined_fidelity, inputs.is_population)
-    notes = *inputs.ensemble.notes, part, *budget_notes(population), *_other_flags(book, settings)
-    return RuleBook(
+    is_first_count = not (book.mined_fidelity.is_counted or part)
+    other_flags = [] if is_first_count else _other_flags(book, settings)
+    notes = *inputs.ensemble.notes, part, *budget_notes(population), *other_flags
+    counted = RuleBook(
         rules=rules,
         columns=columns_of(population, book),
         settings=book.settings,
@@ -77,7 +81,13 @@ def _book(
         notes=tuple(filter(None, notes)),
         scale=replace(book.scale, unit=inputs.scale.unit),
         profile=book.profile,
+        is_edited=book.is_edited,
+        budget=population.readings[0].budget,
     )
+    if not is_first_count:
+        return counted
+    profile = {**profile_of_table(population, but=book.profile), **book.profile}
+    return as_first_counted(replace(counted, scale=inputs.scale, profile=profile))
 
 
 def _other_flags(book: RuleBook, settings: Settings) -> list[str]:

@@ -98,7 +98,9 @@ class Explainer:
             inputs.previous,
             inputs.model_id(self._book),
             overrides=inputs.overrides(self._book, ("max_rules", "method")),
-            can_use_stored=inputs.is_as_mined and inputs.reading.mined_decision is None,
+            can_use_stored=inputs.is_as_mined
+            and inputs.reading.mined_decision is None
+            and self._book.mined_fidelity.is_counted,
             has_reference=len(self._tables) > 1,
         )
         listed = [c for c in summary.listed.by_priority() if c.rule.id not in summary.set_aside]

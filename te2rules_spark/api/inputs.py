@@ -36,7 +36,7 @@ from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.readers.slot_names import with_slot_names
-from te2rules_spark.rules.book import ModelId, RuleBook, Scale
+from te2rules_spark.rules.book import NO_MODEL, ModelId, RuleBook, Scale
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.flags import Budget
 from te2rules_spark.rules.profile import Profile
@@ -118,6 +118,8 @@ class Inputs:
 
     def require_model_of(self, book: RuleBook) -> None:
         ensemble, model = self.ensemble, self.ensemble.id
+        if book.model == NO_MODEL:
+            return
         if any(known and ensemble.is_model(known) for known in (book.model, book.evaluated_with)):
             return
         raise InputError(

@@ -10,8 +10,10 @@ from typing import Any, Literal
 
 from te2rules_spark import storage
 from te2rules_spark.accounts.profiling import profile_of_table
+from te2rules_spark.api.applying import typed_for
 from te2rules_spark.api.inputs import Inputs, open_inputs
 from te2rules_spark.api.keywords import UNSET, checking_keywords, given_settings
+from te2rules_spark.api.refreshing import as_refresh_of
 from te2rules_spark.api.rule_list import RuleList
 from te2rules_spark.api.thresholds import budget_notes
 from te2rules_spark.data.breakdown import Segmenter
@@ -20,7 +22,6 @@ from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.errors import InputError
-from te2rules_spark.rules.book import Refresh
 from te2rules_spark.rules.counts import Fidelity
 from te2rules_spark.rules.rule import Category
 from te2rules_spark.search.mine import mine_book
@@ -115,6 +116,8 @@ class RuleMiner:
         progress = Progress()
         given = self.settings.model_dump(exclude_unset=True)
         other = None if holdout is None or isinstance(holdout, Real) else ("holdout", holdout)
+        if isinstance(previous, RuleList):
+            previous = RuleList(typed_for(previous.book, data))
         inputs = open_inputs(
             model, data, given, scratch, previous=previous, other=other, by=by, label_col=label_col
         )
@@ -126,11 +129,12 @@ class RuleMiner:
                 _require_the_whole(inputs, population, previous.book.mined_fidelity)
             search = Search(population, inputs.settings, progress)
             book = mine_book(search, inputs.ensemble, inputs.previous, holdout is not None)
+            if previous is not None and inputs.previous:
+                book = as_refresh_of(previous.book, inputs.previous, book, population)
             book = segmenter.added_to(inputs.with_flags_described(book, population))
         notes = (*budget_notes(population), *book.notes)
         book = replace(book, mined_budget=book.budget, notes=notes)
-        refresh = None if previous is None else Refresh.between(previous.book, book)
-        book = replace(book, settings=inputs.saved_settings(), refresh=refresh)
+        book = replace(book, settings=inputs.saved_settings())
         book = replace(book, scale=inputs.scale, profile=profile_of_table(population))
         return RuleList(with_rare_values(book, population))
 

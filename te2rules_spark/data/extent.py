@@ -6,7 +6,7 @@ A part lacks unflagged rows, so precision counted on it would be too high.
 from __future__ import annotations
 
 from te2rules_spark.data.population import Population
-from te2rules_spark.rules.book import Fidelity
+from te2rules_spark.rules.counts import UNCOUNTED, Fidelity
 
 # A bad night raises the odds of a flag too, but it keeps its unflagged rows.
 _MOST_ODDS_RATIO = 2
@@ -23,6 +23,10 @@ def why_a_part(population: Population, mined: Fidelity, stated: bool | None) -> 
         flagged = int(census.flagged_as_mined[0])
         if stated or not looks_like_a_part(flagged, census.counted_rows, mined):
             return None
+    if mined.rows is UNCOUNTED:
+        return (
+            f"All {population.flagged:,} rows are flagged, so precision on them would say nothing."
+        )
     return (
         f"{population.flagged:,} of the {population.flagged + population.others:,} rows are "
         f"flagged, against {mined.flagged:,} of {mined.rows:,} at mining, so precision counted "
