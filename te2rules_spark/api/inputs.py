@@ -7,8 +7,6 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import pyarrow as pa
-
 from te2rules_spark.accounts.combined import Combined
 from te2rules_spark.accounts.findings import Examiner
 from te2rules_spark.accounts.profiling import profile_of_model
@@ -21,15 +19,15 @@ from te2rules_spark.api.inheriting import (
     inherited_settings,
     read_inheriting,
 )
+from te2rules_spark.api.segment_columns import segmenting_of
 from te2rules_spark.data import plausibility
-from te2rules_spark.data.binding import name_features, require_columns, source_of
+from te2rules_spark.data.binding import name_features, source_of
 from te2rules_spark.data.extent import looks_like_a_part
 from te2rules_spark.data.plan import plan_reading, reading_like, still_applicable
 from te2rules_spark.data.population import Population
 from te2rules_spark.data.ranking import Ranking
 from te2rules_spark.data.raw_sample import Part, Sampling
 from te2rules_spark.data.reading import Reading
-from te2rules_spark.data.segmenting import Segmenting
 from te2rules_spark.data.verifying import verify_flags
 from te2rules_spark.engines.engine import Frame, Table
 from te2rules_spark.engines.frames import as_frame, is_spark
@@ -206,33 +204,11 @@ def open_inputs(
     for each in (frame, *others):
         announce_categories(each, reading.grid)
     reading = _sampling_for_checks(reading, ensemble, frame)
-    reading = replace(reading, segmenting=_segmenting(frame, reading.grid, by, label_col))
+    reading = replace(reading, segmenting=segmenting_of(frame, reading.grid, by, label_col))
     stated = settings.population
     if stated is None and heir_of and not mined and (settings.top or heir_of.settings.get("top")):
         stated = True
     return Inputs(ensemble, settings, frame, reading, earlier, second, is_as_mined, heir_of, stated)
-
-
-def _segmenting(frame: Frame, grid: Grid, by: Any, label_col: Any) -> Segmenting:
-    names = by if isinstance(by, list | tuple) else [] if by is None else [by]
-    given = {"by": names, "label_col": [] if label_col is None else [label_col]}
-    for keyword, columns in given.items():
-        if strays := [name for name in columns if not isinstance(name, str | int)]:
-            raise InputError(
-                f"{keyword} is given a {type(strays[0]).__name__}, but takes a column's name. "
-                "Add the values to the table, and pass their name."
-            )
-        require_columns(frame, map(str, columns), keyword)
-        for name in map(str, columns):
-            if pa.types.is_nested(kind := frame.type_of(name)) or kind == pa.binary():
-                raise InputError(
-                    f"{keyword} names {name!r}, which holds {kind}. Pass a column of text, "
-                    "numbers, dates or true and false."
-                )
-            if name not in grid.sources:  # No model has a say in how its values are spelled.
-                frame.expect_categories(name, ())
-    label = None if label_col is None else str(label_col)
-    return Segmenting(tuple(dict.fromkeys(map(str, names))), label)
 
 
 def _check_features(settings: Settings, ensemble: Ensemble, frame: Frame) -> None:
