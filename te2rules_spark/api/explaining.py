@@ -23,6 +23,7 @@ from te2rules_spark.data.reading import Reading
 from te2rules_spark.data.snapshot import Snapshot
 from te2rules_spark.engines.engine import Table, common_form
 from te2rules_spark.errors import InputError
+from te2rules_spark.kernels.ahead import compiling_ahead
 from te2rules_spark.rules.book import ExplainSummary, RuleBook, Use
 from te2rules_spark.search.search import Search
 
@@ -85,6 +86,7 @@ class Explainer:
         self._accounts = replace(self._counted, is_explained=True, is_counted=False)
         self._tables = self._tables_to_read()
 
+    @compiling_ahead()
     def search(self) -> ExplainSummary:
         with self._progress.phase("read"):
             self._population = self._inputs.read(self._tables, is_whole=len(self._tables) > 1)

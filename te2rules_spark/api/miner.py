@@ -22,6 +22,7 @@ from te2rules_spark.data.population import COUNTED, HELD_OUT, Population
 from te2rules_spark.data.progress import Progress
 from te2rules_spark.data.rarity import with_rare_values
 from te2rules_spark.errors import InputError
+from te2rules_spark.kernels.ahead import compiling_ahead
 from te2rules_spark.rules.counts import Fidelity
 from te2rules_spark.rules.rule import Category
 from te2rules_spark.search.mine import mine_book
@@ -121,7 +122,7 @@ class RuleMiner:
         inputs = open_inputs(
             model, data, given, scratch, previous=previous, other=other, by=by, label_col=label_col
         )
-        with inputs.frame.engine.scope():
+        with compiling_ahead(), inputs.frame.engine.scope():
             with progress.phase("read"):
                 population = _read(inputs, holdout)
             inputs, segmenter = inputs.at(population.readings[0].budget), Segmenter(population)
