@@ -19,6 +19,7 @@ TEST = [
     "playwright",
     "pyspark[connect]>=3.5",
     "pytest",
+    "pytest-xdist",
 ]
 
 setup(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from te2rules_spark import storage
+from te2rules_spark.accounts.rows import explanation_schema
 from te2rules_spark.api.inheriting import is_mined_from
 from te2rules_spark.api.keywords import settings_of
 from te2rules_spark.api.miner import RuleMiner
@@ -91,23 +92,25 @@ def explain(options: ExplainOptions, spark: Any) -> Outcome:
     gates = explain_gates(summary, options)
     if refresh:
         gates += _finish_refresh(refresh, run.rules, gates)
-    run.write_list(RuleList(summary.listed), html.explain_html(summary), summary.set_aside)
+    filing = run.filing(gates)
+    run.write_list(RuleList(summary.listed), html.explain_html(summary, filing), summary.set_aside)
     run.folder.write(runs.TAIL, to_json(summary.tail))
     if options.mlflow:
-        run.facts["mlflow_run"] = tracking.log_explain(summary)
+        run.facts["mlflow_run"] = tracking.log_explain(summary, filing)
     # A run that failed a gate, say on an empty table, must not replace a date's good rows.
     if table and options.run_date and all(gate.passed for gate in gates):
         with run.timed("publish"):
             table.replace(options.run_date, written)
         run.facts["table"] = table.name
-    return run.finish(manifest.explain_figures(summary), terminal.explain_text(summary), gates)
+    text = terminal.explain_text(summary, filing=filing)
+    return run.finish(manifest.explain_figures(summary), text, gates)
 
 
 def _dated_table(options: ExplainOptions, spark: Any) -> DatedTable | None:
     if not (options.table and options.table_format):
         return None
     table = DatedTable(spark, options.table, options.table_format, options.date_col)
-    table.check()
+    table.check([options.id_col, *options.carry, *explanation_schema(options.all_matches).names])
     return table
 
 
@@ -183,6 +186,7 @@ def _refresh(run: Run, options: ExplainOptions, found: Found) -> Run:
         refresh = Run("mine", mining, run.spark)
         refresh.use_list(run.rules, found.file)
         refresh.ensemble = run.ensemble  # An MLflow alias may move between two reads.
+        refresh.versions = run.versions
         run.use_list(_mined(refresh, mining), storage.join(refresh.folder.path, runs.RULES))
     return refresh
 

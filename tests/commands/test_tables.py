@@ -101,6 +101,19 @@ def test_a_row_with_a_known_category_is_an_account_whatever_its_name(read):
     assert read({"a.csv": HEADER + ROW + "Sum,2,true,DE,1,\n"})[1] == ["Sum", 2.0, True, "DE", 1]
 
 
+@pytest.mark.parametrize("where", [None, "tier is null or tier = 1"])
+def test_a_row_of_totals_without_a_label_is_found_at_the_end_of_a_long_file(read, where):
+    rows = "".join(f"{n},{n % 7 - 1},{n % 5},DE,{1 + n % 2},\n" for n in range(7_000))
+    assert len(read({"a.csv": HEADER + rows + "big,9e9,9,DE,1,\n"}, where=where)) > 3_500
+    with pytest.raises(InputError, match="row of totals"):
+        read({"b.csv": HEADER + rows + ",14000,14000,,,\n"}, where=where)
+
+
+def test_a_very_wide_file(read):
+    others = "".join(f",x{n}" for n in range(300))
+    assert read({"a.csv": f"{HEADER[:-1]}{others}\n{ROW[:-1]}{others}\n"}) == ROWS[:1]
+
+
 def test_a_named_encoding_and_null_value(read):
     text = (HEADER + "7,n/a,0,DE,1,\n").replace(",", "\t").encode("iso-8859-1")
     rows = read({"a.tsv.gz": gzip.compress(text)}, encoding="iso-8859-1", nullValue="n/a")

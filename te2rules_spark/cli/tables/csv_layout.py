@@ -1,238 +1,194 @@
-"""What a CSV file means, decided once for both engines.
+"""What a CSV file means: its header, and its values and checks as SQL that both engines run.
 
 Every column is read as text. The model says which are numbers, and each of their values must
 then parse. The rest stay text, so ids keep their leading zeros and the country NA is no null.
 """
 
-from __future__ import annotations
-
-import codecs
 import csv
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from itertools import chain, filterfalse
 from typing import Literal
 
-from te2rules_spark.cli.tables import csv_rows
+from pydantic import AliasChoices, BaseModel, Field
+
 from te2rules_spark.cli.tables.needs import Needs
-from te2rules_spark.cli.tables.where import columns_named
+from te2rules_spark.cli.tables.spark_errors import END, START
 from te2rules_spark.errors import InputError
-from te2rules_spark.rules.rule import Category
 
-Kind = Literal["number", "integer", "boolean", "category"]
+Sample = dict[str, list[str]]
+Kind = tuple[str, str, str]
 
-SAMPLE_ROWS = 5_000
-"""The first rows tell a column of true and false from a column of numbers."""
 HEADER_LINES = 20
-"""The header is among these first lines. Any above it are a title."""
-NO_NUMBER = r"(?i)^(n/?a|#n/a|null|none)?$"
-"""Where text cannot be meant, these can only stand for missing."""
-
-_SEPARATORS = (",", ";", "\t", "|")
-_SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
-_FIXED = {"header": "true", "mode": "failfast", "inferschema": "false"}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """The reader options that both engines know, under Spark's names."""
-
-    sep: str | None
-    quote: str
-    escape: str
-    encoding: str
-    null_value: str
-    decimal: str
-    multi_line: bool
-    stated: Collection[str]
-    """The names of the options that the user gave, in lower case."""
-    spark_only: Mapping[str, str]
-
-    @classmethod
-    def of(cls, reader_options: Mapping[str, str]) -> Dialect:
-        given = {_SYNONYMS.get(k.lower(), k.lower()): v for k, v in reader_options.items()}
-        for name, value in _FIXED.items():
-            if given.pop(name, value).lower() != value:
-                raise InputError(
-                    f"The reader option {name} cannot be changed: a CSV file needs a header, "
-                    "the model sets its types, and a bad row is an error."
-                )
-        quote = given.pop("quote", '"')
-        dialect = cls(
-            stated=set(given),
-            sep=given.pop("sep", "").replace("\\t", "\t") or None,
-            quote=quote,
-            escape=given.pop("escape", quote),
-            encoding=given.pop("encoding", "UTF-8"),
-            null_value=given.pop("nullvalue", ""),
-            decimal=given.pop("decimal", "."),
-            multi_line=given.pop("multiline", "true").lower() != "false",
-            spark_only=given,
-        )
-        dialect._check()
-        return dialect
-
-    def _check(self) -> None:
-        for name in ("sep", "quote", "escape", "decimal"):
-            value = getattr(self, name)
-            if value is not None and not (len(value) == 1 and value.isascii()):
-                raise InputError(f"The reader option {name} is {value!r}, not one ASCII character.")
-        try:
-            codecs.lookup(self.encoding)
-        except LookupError:
-            raise InputError(f"The reader option encoding is {self.encoding!r}: unknown.") from None
-
-    def pattern(self, kind: Kind) -> str:
-        """For a trimmed value, in the syntax that Python, Arrow and Java share."""
-        point = re.escape(self.decimal)
-        digits = rf"([0-9]+{point}?[0-9]*|{point}[0-9]+)(e[-+]?[0-9]+)?"
-        return {
-            "number": rf"(?i)^([-+]?({digits}|inf|infinity)|nan)$",
-            "integer": rf"^-?[0-9]{{1,18}}({point}0*)?$",
-            "boolean": r"(?i)^(true|false)$",
-            "category": "^[^\ufffd]+$",
-        }[kind]
+SAMPLE_ROWS = 5_000
+"""The first rows settle the decimal mark, and the types on which the model is silent."""
+WRONG_ENCODING = "{} is not {} text. Save it as UTF-8, or set the reader option encoding."
+_RAGGED = "In {}, a row has more or fewer values than the header has names: {}"
+_OPEN_QUOTE = (
+    "In {}, a quote in column {} is not closed on the line {}, so it swallows the rows below. "
+    "Close it or, if one value truly holds those lines, set the reader option multiLine=true."
+)
+_BAD_VALUE = (
+    "In {}, column {} holds '{}', which is not {}. Correct it, or set the reader option nullValue "
+    "(for a mark of missing), decimal or encoding."
+)
+_MISSING = r"(?i)^ *(n/?a|#n/a|null|none)? *$"
+_DIGITS = "([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?"
+# A kind of column has a name, a pattern that Python, DuckDB and Java read alike, and its SQL.
+_NUMBER = "a number", f"([-+]?({_DIGITS}|inf|infinity)|nan)", "cast({number} AS double)"
+_WHOLE = "a whole number", "-?[0-9]{1,18}([.]0*)?", "cast(split_part({number}, '.', 1) AS bigint)"
+_BOOLEAN = "true or false", "(true|false)", "cast(trim({cell}) AS boolean)"
+_TEXT = "{} text", "[^\ufffd]*", "{cell}"  # Java puts this mark for bytes that it cannot decode.
+_CATEGORY = *_TEXT[:2], "nullif(trim(BOTH ' ' FROM {cell}), '')"
+_TOTAL = (
+    r"(?i)^\s*((grand|sub|eind)[ -]?)?"
+    r"(total|totals|totale|totaal|sum|summe|gesamt(summe|ergebnis)?)"
+    r"( g.n.ral| geral| complessivo)?\s*(\(\d[^)]*\))?\s*:?\s*$"
+)
 
 
-def read_header(
-    lines: Sequence[str], path: str, dialect: Dialect, needs: Needs
-) -> tuple[str, list[list[str]]]:
-    """The separator, and the lines down to the header: those that find the model's columns."""
-    lines = [line.lstrip("\ufeff") for line in lines]
-    line = next(filter(str.strip, lines), "")
-    if "\x00" in line or "\ufffd" in line:
-        raise InputError(wrong_encoding(path, dialect))
-    if not line:
+class Dialect(BaseModel, extra="allow"):
+    """The reader options, under Spark's names in lower case. Extra ones are for Spark alone."""
+
+    sep: str = Field(
+        "", pattern=r"^([\t -~]|\\t)$", validation_alias=AliasChoices("sep", "delimiter")
+    )
+    quote: str = Field('"', pattern="^[ -~]$")
+    escape: str = Field("", pattern="^[ -~]$")
+    decimal: Literal[".", ","] | None = None
+    encoding: str = Field("UTF-8", validation_alias=AliasChoices("encoding", "charset"))
+    nullvalue: str = ""
+    multiline: bool | None = None
+    header: Literal["true"] = "true"
+    mode: Literal["failfast", "FAILFAST"] = "failfast"
+    inferschema: Literal["false"] = "false"
+
+
+def read_header(top: str, path: str, dialect: Dialect, needs: Needs) -> tuple[str, list[list[str]]]:
+    """The separator, and the lines down to the header: the first that finds most of the model."""
+    lines = re.split("\r\n?|\n", top.lstrip("\ufeff"))[:HEADER_LINES]
+    first = next((n for n, line in enumerate(lines) if line.strip() and line[:4] != "sep="), None)
+    if first is None:
         raise InputError(f"{path} is empty. A CSV file starts with a line of column names.")
+    if re.search("[\0\ufffd]", lines[first]):
+        raise InputError(WRONG_ENCODING.format(path, dialect.encoding))
     cells = {
-        (n, sep): next(csv.reader([text], delimiter=sep, quotechar=dialect.quote))
-        for n, text in enumerate(lines)
-        for sep in dialect.sep or _SEPARATORS
+        (n, sep): next(csv.reader([line], delimiter=sep, quotechar=dialect.quote))
+        for n, line in enumerate(lines)
+        for sep in dialect.sep.replace("\\t", "\t") or ",;\t|"
     }
     found = {at: len(needs.features(needs.spelled(names))) for at, names in cells.items()}
     is_named = any(found.values()) and None not in needs.feature_names
-    first = lines.index(line) + bool(re.fullmatch(r"sep=.\s*", line) and line != lines[-1])
-    options = (at for at in cells if is_named or at[0] == first)
-    last, sep = max(options, key=lambda at: (found[at], -at[0], len(cells[at])))
-    header = needs.spelled(cells[last, sep])
-    known = [name for name in needs.feature_names if name]
-    if known and not found[last, sep] and not needs.ensemble.prepare:
+    places = (at for at in cells if is_named or at[0] == first)
+    last, sep = max(places, key=lambda at: (found[at], -at[0], len(cells[at])))
+    if any(needs.feature_names) and not found[last, sep] and not needs.ensemble.prepare:
         raise InputError(
             f"The first line of {path} must name the columns, but has none of the model's, "
-            f"such as {known[0]}. It reads: {line.strip()[:80]}"
+            f"such as {needs.feature_names[0]}. It reads: {lines[first][:80]}"
         )
-    for name in {*needs.features(header).values(), *needs.verbatim, needs.prediction_col} - {None}:
-        if header.count(str(name)) > 1:
-            raise InputError(f"{path} has more than one column named {name}. Rename the others.")
     return sep, [cells[n, sep] for n in range(last + 1)]
 
 
-def fitted(dialect: Dialect, sample: Mapping[str, Sequence[str | None]], needs: Needs) -> Dialect:
-    """With a decimal comma, if a number has one that cannot be a mark of thousands."""
-    numbers = (name for name, named in needs.split_on(list(sample)).items() if not named)
+def cell(position: int, dialect: Dialect) -> str:
+    text = f"cast(c{position} AS string)"  # Spark gives the values of partition folders a type.
+    return f"CASE WHEN {text} NOT IN ('', {_text(dialect.nullvalue)}) THEN {text} END"
+
+
+def is_a_row(above: list[list[str]], sep: str, path: str, dialect: Dialect) -> str:
+    """False for a title or an empty row, and an error for a line that would be misread."""
+    count = len(above[-1])
+    cells = ", ".join(f"ifnull(c{i}, '')" for i in range(count))
+    row = f"concat_ws({_text(sep)}, {cells})"
+    # Spark skips only the first line, and a spreadsheet saves an empty row as a line of separators.
+    skipped = ["", "\r", *("".join(line).strip(" ") for line in above if len(above) > 1)]
+    # After a quote that stays open, several lines of one row each hold a whole row's cells. Spark
+    # compiles no lambda, which also keeps a wide table's test within Java's 64 KB for a method.
+    is_whole = f"line -> size(split(line, {_text(re.escape(sep))})) >= {count}"
+    is_open = f"contains({row}, chr(10)) AND size(filter(split({row}, chr(10)), {is_whole})) > 1"
+    position = f"size(split(split_part(concat_ws(chr(31), {cells}), chr(10), 1), chr(31)))"
+    column = f"split_part({_text(chr(31).join(above[-1]))}, chr(31), {position})"
+    return f"""CASE
+        WHEN trim(BOTH ' ' FROM concat_ws('', {cells})) IN ({_text(*skipped)}) THEN false
+        WHEN c{count} IS NOT NULL THEN {_error(_RAGGED, _text(path), f"left(c{count}, 200)")}
+        WHEN {is_open} AND {dialect.multiline is None}
+        THEN {_error(_OPEN_QUOTE, _text(path), column, f"left(split_part({row}, chr(10), 1), 80)")}
+        ELSE true END"""
+
+
+def decimal_mark(sample: Sample, needs: Needs) -> str:
+    """A number such as 1,234 may hold a mark of thousands, so it shows no decimal comma."""
     comma = re.compile(r" *-?(?![1-9]\d{0,2},\d{3} *$)\d+,\d+ *")
-    has_comma = any(comma.fullmatch(text or "") for name in numbers for text in sample[name])
-    return (
-        replace(dialect, decimal=",") if has_comma and "decimal" not in dialect.stated else dialect
-    )
+    numbers = (sample[name] for name, named in needs.split_on(list(sample)).items() if not named)
+    return "," if any(map(comma.fullmatch, chain(*numbers))) else "."
 
 
-def refuses_totals(
-    sample: Mapping[str, Sequence[str | None]],
-    where: str | None,
-    path: str,
-    dialect: Dialect,
-    needs: Needs,
-) -> bool:
-    """Whether to look for a label of totals. A small file's last row is also judged by its sums."""
-    first, features = next(iter(sample)), needs.split_on(list(sample))
-    numbers = {
-        name: sample[name]
-        for name in needs.features(list(sample)).values()
-        if not features.get(name)
-    }
-    is_whole = not where and len(sample[first]) < SAMPLE_ROWS
-    if is_whole and csv_rows.ends_in_sums(numbers, dialect.decimal):
-        raise InputError(csv_rows.row_of_totals(path, first))
-    is_category = any(re.match(csv_rows.TOTAL, str(name)) for name in features.get(first) or ())
-    return not (
-        is_category or columns_named(where, [first]) or _has_account_total(sample, features)
-    )
+def typed(
+    sample: Sample, in_where: set[str], path: str, dialect: Dialect, needs: Needs
+) -> dict[str, str]:
+    """The values of each column that the job uses, with an error for one that does not parse."""
+    features, used = needs.split_on(list(sample)), needs.used(list(sample)) | in_where
+
+    def pattern(kind: Kind) -> str:
+        return f"(?i)^ *{kind[1]} *$".replace("[.]", f"[{dialect.decimal}]")
+
+    def all_are(kind: Kind, name: str) -> bool:
+        texts = list(filterfalse(re.compile(_MISSING).match, set(sample[name])))
+        return bool(texts) and all(re.match(pattern(kind), text) for text in texts)
+
+    def kind_of(name: str) -> Kind:
+        categories = features.get(name) or ()
+        if any(isinstance(category, str) for category in categories):
+            return _CATEGORY if all(str(c) == str(c).strip(" ") for c in categories) else _TEXT
+        if types := set(map(type, categories)):
+            return _BOOLEAN if types == {bool} else _WHOLE if types == {int} else _NUMBER
+        if name in features:
+            return _BOOLEAN if all_are(_BOOLEAN, name) else _NUMBER
+        if name in needs.verbatim or any(re.match(r"0\d|\d{16}", text) for text in sample[name]):
+            return _TEXT
+        return next((kind for kind in (_BOOLEAN, _NUMBER) if all_are(kind, name)), _TEXT)
+
+    def value(cell: str, name: str, kind: Kind) -> str:
+        parsed = kind[2].format(cell=cell, number=_with_point(cell, dialect))
+        expected = _text(kind[0].format(dialect.encoding))
+        error = _error(_BAD_VALUE, _text(path), _text(name), f"left(trim({cell}), 80)", expected)
+        return f"""CASE WHEN {cell} RLIKE {_text(pattern(kind))} THEN {parsed}
+            WHEN NOT {cell} RLIKE {_text(_MISSING)} THEN {error} END"""
+
+    return {n: value(f"c{i}", n, kind_of(n)) for i, n in enumerate(sample) if n in used}
 
 
-def _has_account_total(
-    sample: Mapping[str, Sequence[str | None]], features: Mapping[str, Sequence[Category] | None]
-) -> bool:
-    """Whether a row that starts like one of totals is an account, as it has a known category."""
-    known = {name: set(values or ()) for name, values in features.items()}
-    return any(
-        re.match(csv_rows.TOTAL, next(filter(None, row), ""))
-        and any(
-            cell and cell.strip() in known.get(name, ())
-            for name, cell in zip(sample, row, strict=True)
-        )
-        for row in zip(*sample.values(), strict=True)
-    )
+def is_labelled_total(names: list[str], needs: Needs) -> str:
+    """Whether a row starts with a word for totals. One with a known category is an account."""
+    cells = {name: f"cast(c{i} AS string)" for i, name in enumerate(names)}
+    known = [
+        f" AND NOT ifnull(trim({cells[name]}) IN ({_text(*map(str, categories))}), false)"
+        for name, categories in needs.split_on(names).items()
+        if categories and isinstance(categories[0], str)
+    ]
+    return f"coalesce({', '.join(cells.values())}) RLIKE {_text(_TOTAL)}{''.join(known)}"
 
 
-def column_kinds(
-    sample: Mapping[str, Sequence[str | None]],
-    header: Sequence[str],
-    in_where: Collection[str],
-    dialect: Dialect,
-    needs: Needs,
-) -> dict[str, Kind]:
-    """The columns that are not taken as they stand. A category only loses its padding."""
-
-    def all_are(kind: Kind, column: str) -> bool:
-        pattern = re.compile(dialect.pattern(kind))
-        values = {value.strip(" ") for value in sample[column] if value}
-        values = {value for value in values if not re.match(NO_NUMBER, value)}
-        return bool(values) and all(pattern.match(value) for value in values)
-
-    features = needs.split_on(header)
-    # The model says nothing of these, so they are numbers if their first values all are.
-    others = {
-        *in_where,
-        *needs.features(header).values(),
-        *needs.rule_columns,
-        needs.prediction_col,
-    }
-    kinds: dict[str, Kind] = {}
-    for column in sample:
-        if categories := features.get(column):
-            if all(isinstance(category, bool) for category in categories):
-                kinds[column] = "boolean"
-            elif not any(isinstance(category, str) for category in categories):
-                whole = all(isinstance(category, int) for category in categories)
-                kinds[column] = "integer" if whole else "number"
-            elif all(str(category) == str(category).strip(" ") for category in categories):
-                kinds[column] = "category"
-        elif column in features:
-            kinds[column] = "boolean" if all_are("boolean", column) else "number"
-        elif column not in needs.verbatim and (column in others or needs.ensemble.prepare):
-            is_code = any(re.match(r"0\d|\d{16}", value or "") for value in sample[column])
-            if all_are("boolean", column):
-                kinds[column] = "boolean"
-            elif all_are("number", column) and not is_code:
-                kinds[column] = "number"
-    return kinds
+def summand(position: int, dialect: Dialect) -> str:
+    """A cell's number, or null if it has none that adds to a sum."""
+    number = f"try_cast({_with_point(f'cast(c{position} AS string)', dialect)} AS double)"
+    return f"nullif(nullif({number}, 0), cast('nan' AS double))"
 
 
-def bad_value(path: str, column: str, kind: Kind) -> tuple[str, str]:
-    """The error for a value that does not parse: the text before the value, and after it."""
-    if kind == "category":
-        return f"In {path}, column {column} holds '", "'. Set the reader option encoding."
-    expected = {"number": "a number", "integer": "a whole number", "boolean": "true or false"}[kind]
-    return (
-        f"In {path}, column {column} holds '",
-        f"', which is not {expected}. Correct it, or set the reader option nullValue if it "
-        "stands for missing" + ("." if kind != "number" else ", or decimal for a decimal comma."),
-    )
+def ends_in_its_sum(x: str, is_filtered: bool) -> str:
+    """Whether a column's last number is the sum of the others, or more if some were filtered."""
+    is_sum = f"count({x}) > 3 AND abs(2 * last({x}) - sum({x})) <= 1e-4 * abs(last({x}))"
+    is_more = f"{is_filtered} AND count({x}) > 100 AND 2 * abs(last({x})) > sum(abs({x}))"
+    return f"CASE WHEN last({x}) IS NOT NULL THEN {is_sum} OR {is_more} END"
 
 
-def wrong_encoding(path: str, dialect: Dialect) -> str:
-    return (
-        f"{path} is not {dialect.encoding} text. Save it as UTF-8, or name its encoding, "
-        "as in --reader-options encoding=iso-8859-1."
-    )
+def _with_point(cell: str, dialect: Dialect) -> str:
+    return f"replace({cell}, ',', '.')" if dialect.decimal == "," else cell
+
+
+def _text(*texts: str) -> str:
+    """In hex, so that neither a setting of Spark's nor the text itself changes how it is read."""
+    return ", ".join(f"decode(unhex('{text.encode().hex()}'), 'utf-8')" for text in texts)
+
+
+def _error(message: str, *values: str) -> str:
+    *parts, end = map(_text, f"{START}{message}{END}".split("{}"))
+    return f"raise_error(concat({', '.join(chain(*zip(parts, values, strict=True)))}, {end}))"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +13,10 @@ import pyarrow.dataset as ds
 
 from te2rules_spark import storage
 from te2rules_spark.cli.options import EngineOptions
-from te2rules_spark.cli.tables import csv_local, parts
-from te2rules_spark.cli.tables.csv_layout import Dialect
+from te2rules_spark.cli.tables import parts
+from te2rules_spark.cli.tables.csv_reader import read_csv
 from te2rules_spark.cli.tables.needs import Needs
+from te2rules_spark.cli.tables.versions import Versions, for_another_table, format_of_folder
 from te2rules_spark.cli.tables.where import arrow_filter
 from te2rules_spark.errors import InputError
 
@@ -49,11 +50,14 @@ class TableReader:
     """The table that `reader_options` describe. They hold for others of its format too."""
     format: str | None
     reader_options: dict[str, str]
+    versions: Versions = field(default_factory=Versions)
 
     def read(self, source: str, where: str | None) -> Any:
         format = self._format(source)
         is_like_data = self.data in (None, source) or format == self._format(str(self.data))
         options = self.reader_options if is_like_data else {}
+        if self.data not in (None, source):
+            options = for_another_table(options)
         with storage.explained("read", source):
             if self.spark is not None:
                 return self._on_spark(source, where, format, options)
@@ -65,9 +69,8 @@ class TableReader:
     def _format(self, source: str) -> str:
         if _is_catalog_table(source):
             return _CATALOG
-        # Read as Parquet, a Delta table would include its deleted rows.
-        if storage.holds(source, "_delta_log/*.json", self.spark):
-            return "delta"
+        if versioned := format_of_folder(source, self.spark):
+            return versioned
         if suffix := _SUFFIX.search(source):
             return _FORMATS[suffix[1].lower()]
         return (self.format or "parquet").lower()
@@ -76,14 +79,11 @@ class TableReader:
         if format == _CATALOG:
             if not self.spark.catalog.tableExists(source):
                 raise InputError(f"{source} is neither a file nor a table in Spark's catalog.")
-            frame = self.spark.read.options(**given).table(source)
+            frame = self.versions.read(self.spark, source, None, format, given)
         elif format == "csv":
-            from te2rules_spark.cli.tables.csv_spark import read_csv
-
-            dialect = Dialect.of(given)
-            frame = read_csv(self.spark, _pattern(source), source, where, dialect, self.needs)
+            return read_csv(self.spark, [_pattern(source)], source, where, given, self.needs)
         else:
-            frame = self.spark.read.format(format).options(**given).load(_pattern(source))
+            frame = self.versions.read(self.spark, source, _pattern(source), format, given)
         _ = frame.schema  # Spark Connect resolves names only now
         whole = frame
         if where:
@@ -105,7 +105,7 @@ class TableReader:
             raise InputError("Reader options for Parquet need --engine spark.")
         paths = _local_paths(source)
         if format == "csv":
-            return csv_local.read_csv(paths, source, where, Dialect.of(given), self.needs)
+            return read_csv(None, paths, source, where, given, self.needs)
         folders = [ds.dataset(path, partitioning="hive") for path in paths]
         whole = ds.dataset(folders)
         if not whole.schema.names:

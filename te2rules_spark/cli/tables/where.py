@@ -1,180 +1,96 @@
-"""`where` for the local engine: the common part of Spark SQL, as an Arrow expression.
+"""`where` in-process: the common part of Spark SQL, with Spark's meaning, as an Arrow filter."""
 
-It means what it means in Spark, with null's three-valued logic and NaN above every number.
-Anything else is refused.
-"""
-
-from __future__ import annotations
-
-import operator
 import re
-from collections.abc import Callable
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from functools import reduce
-from typing import Any, NoReturn
+from operator import and_, eq, ge, gt, le, lt, ne, or_
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from te2rules_spark.errors import InputError
 
-_NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_TOKEN = re.compile(rf"""`(?:[^`]|``)+`|'[^'\\]*'|"[^"\\]*"|{_NUMBER}(?!\w)|\w+|[<>!=]+|\S""")
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "=": operator.eq,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<>": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_BOOLEANS = {"true": True, "false": False}
-
-
-def arrow_filter(where: str, schema: pa.Schema) -> pc.Expression:
-    return _Parser(where, schema).whole()
+_COMPARISONS = {"eq": eq, "neq": ne, "lt": lt, "lte": le, "gt": gt, "gte": ge}
+_REFUSAL = (
+    "The local engine cannot follow where at {}. It compares columns with constants, by =, <>, "
+    "<, <=, >, >=, IN, BETWEEN, LIKE and IS NULL, joined by AND, OR and NOT. Quote text and "
+    "dates; for more, use --engine spark."
+)
 
 
 def columns_named(where: str | None, columns: list[str]) -> set[str]:
-    words = {_name(token).lower() for token in _TOKEN.findall(where or "")}
-    return {column for column in columns if column.lower() in words}
+    words = re.findall(r"""`(?:[^`]|``)+`|'[^']*'|"[^"]*"|\w+""", (where or "").lower())
+    return {
+        c for c in columns if c.lower() in words or f"`{c.lower().replace('`', '``')}`" in words
+    }
 
 
-class _Parser:
-    def __init__(self, where: str, schema: pa.Schema) -> None:
-        self._where = where
-        self._schema = schema
-        self._tokens = _TOKEN.findall(where)
+def arrow_filter(where: str, schema: pa.Schema) -> pc.Expression:
+    import sqlglot
 
-    def whole(self) -> pc.Expression:
-        condition = self._any()
-        if self._tokens:
-            self._refuse(self._tokens[0])
-        return condition
-
-    def _any(self) -> pc.Expression:
-        return reduce(operator.or_, self._series(self._all, "or"))
-
-    def _all(self) -> pc.Expression:
-        return reduce(operator.and_, self._series(self._term, "and"))
-
-    def _term(self) -> pc.Expression:
-        if self._took("not"):
-            return ~self._term()
-        if self._took("("):
-            condition = self._any()
-            self._expect(")")
-            return condition
-        return self._test(self._column())
-
-    def _test(self, column: pa.Field) -> pc.Expression:
-        x = pc.field(column.name)
-        if self._tokens and self._tokens[0] in _COMPARISONS:
-            return self._compare(column, self._next())
-        if self._took("is"):
-            test = x.is_valid() if self._took("not") else x.is_null()
-            self._expect("null")
-            return test
-        negated = self._took("not")
-        if self._took("in"):
-            self._expect("(")
-            test = reduce(operator.or_, self._series(lambda: self._compare(column, "="), ","))
-            self._expect(")")
-        elif self._took("between"):
-            test = self._compare(column, ">=")
-            self._expect("and")
-            test &= self._compare(column, "<=")
-        elif self._took("like"):
-            test = pc.match_like(x.cast(pa.string()), str(self._literal()))
-        elif pa.types.is_boolean(column.type) and not negated:
-            test = x
-        else:
-            self._refuse(self._next())
-        return ~test if negated else test
-
-    def _compare(self, column: pa.Field, symbol: str) -> pc.Expression:
-        value = self._literal()
-        try:
-            x, other = _comparable(column, value)
-        except (ValueError, ArithmeticError, KeyError):
-            raise InputError(
-                f"where compares {column.name}, of type {column.type}, with {value}."
-            ) from None
-        test = _COMPARISONS[symbol](x, other)
-        if isinstance(other, float) and symbol in (">", ">=", "!=", "<>"):
-            return test | x.is_nan()
-        return test
-
-    def _column(self) -> pa.Field:
-        token = self._next()
-        if not re.match(r"`.|\w", token) or self._tokens[:1] == ["("]:
-            self._refuse(token)
-        for column in self._schema:
-            if column.name.lower() == _name(token).lower():
-                return column
-        raise InputError(f"where names the column {_name(token)}, which the table lacks.")
-
-    def _literal(self) -> str | bool | Decimal:
-        self._took("date", "timestamp")
-        token = self._next()
-        if len(token) > 1 and token[0] in "'\"":
-            return token[1:-1]
-        if token.lower() in _BOOLEANS:
-            return _BOOLEANS[token.lower()]
-        if not re.fullmatch(_NUMBER, token):
-            self._refuse(token)
-        return Decimal(token)
-
-    def _series(self, item: Callable[[], pc.Expression], separator: str) -> list[pc.Expression]:
-        items = [item()]
-        while self._took(separator):
-            items.append(item())
-        return items
-
-    def _took(self, *words: str) -> bool:
-        return bool(self._tokens and self._tokens[0].lower() in words and self._tokens.pop(0))
-
-    def _expect(self, word: str) -> None:
-        if not self._took(word):
-            self._refuse(self._next())
-
-    def _next(self) -> str:
-        return self._tokens.pop(0) if self._tokens else self._refuse("its end")
-
-    def _refuse(self, token: str) -> NoReturn:
-        raise InputError(
-            f"The local engine cannot follow where ({self._where}) at {token}. It compares "
-            "columns with constants, by =, <>, <, <=, >, >=, IN, BETWEEN, LIKE and IS NULL, "
-            "joined by AND, OR and NOT. Quote text and dates; for more, use --engine spark."
-        )
+    try:
+        [tree] = sqlglot.Dialect.get_or_raise("spark").parse_into(sqlglot.exp.Condition, where)
+    except (sqlglot.errors.SqlglotError, ValueError):
+        raise InputError(f"where ({where}) is not one whole SQL condition.") from None
+    if tree is None or "\\" in where:  # What a backslash means depends on a setting of Spark's.
+        raise InputError(_REFUSAL.format(where))
+    return _condition(tree, schema)
 
 
-def _name(token: str) -> str:
-    return token[1:-1].replace("``", "`") if token.startswith("`") else token
+def _condition(node: Any, schema: pa.Schema) -> pc.Expression:
+    node = node.unnest()
+    if node.args.pop("negate", False) or node.key == "not":
+        return ~_condition(node.this if node.key == "not" else node, schema)
+    if node.key in ("and", "or"):
+        parts = [_condition(part, schema) for part in node.flatten()]
+        return reduce(and_ if node.key == "and" else or_, parts)
+    subject = node if node.key == "column" else node.this
+    if getattr(subject, "key", None) != "column" or subject.table:
+        raise InputError(_REFUSAL.format(node.sql("spark")))
+    column = next((field for field in schema if field.name.lower() == subject.name.lower()), None)
+    if column is None:
+        raise InputError(f"where names the column {subject.name}, which the table lacks.")
+    match node.key:
+        case "column" if pa.types.is_boolean(column.type):
+            return pc.field(column.name)
+        case "is" if node.expression.key == "null":
+            return pc.field(column.name).is_null()
+        case "like" if node.expression.is_string:
+            return pc.match_like(pc.field(column.name).cast(pa.string()), node.expression.name)
+        case "in" if node.expressions:
+            return reduce(or_, [_compare(column, eq, value) for value in node.expressions])
+        case "between" if not node.args.get("symmetric"):
+            return _compare(column, ge, node.args["low"]) & _compare(column, le, node.args["high"])
+        case key if key in _COMPARISONS:
+            return _compare(column, _COMPARISONS[key], node.expression)
+    raise InputError(_REFUSAL.format(node.sql("spark")))
 
 
-def _comparable(column: pa.Field, value: str | bool | Decimal) -> tuple[pc.Expression, Any]:
-    """The column and the constant in one type, chosen as Spark chooses it."""
-    x, kind = pc.field(column.name), column.type
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-        x = x.cast(kind)
-    if pa.types.is_boolean(kind):
-        return x, {**_BOOLEANS, "1": True, "0": False}[str(value).lower()]
-    if pa.types.is_date(kind):
-        return x, date.fromisoformat(str(value))
-    if pa.types.is_timestamp(kind):
-        moment = datetime.fromisoformat(str(value))
-        return x, pa.scalar(moment.astimezone() if kind.tz else moment, kind)
-    if isinstance(value, str) and kind in (pa.string(), pa.large_string()):
-        return x, value
-    number = Decimal(str(value))
-    if pa.types.is_decimal(kind):
-        wide = pa.decimal256(76, 38)
-        return x.cast(wide), pa.scalar(number, wide)
-    if pa.types.is_integer(kind) and number == int(number):
-        return x, int(number)
-    return x.cast(pa.float64(), safe=False), float(number)
+def _compare(column: pa.Field, comparison: Any, node: Any) -> pc.Expression:
+    """The column and the constant meet in the type that Spark chooses. NaN is above any number."""
+    if node.key == "cast" and node.is_type("date", "timestamp", "timestamptz"):
+        node = node.this
+    if not (node.is_string or node.is_number or node.key == "boolean"):
+        raise InputError(_REFUSAL.format(node.sql("spark")))
+    text = node.name if node.is_string else node.sql()
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    x = pc.field(column.name) if kind == column.type else pc.field(column.name).cast(kind)
+    try:
+        if pa.types.is_timestamp(kind):
+            moment = datetime.fromisoformat(text)
+            return comparison(x, pa.scalar(moment.astimezone() if kind.tz else moment, kind))
+        is_text = node.is_string and kind in (pa.string(), pa.large_string())
+        if is_text or pa.types.is_boolean(kind) or pa.types.is_date(kind):
+            return comparison(x, pa.scalar(text).cast(kind))
+        number, wide = Decimal(text), pa.decimal256(76, 38)
+        if pa.types.is_decimal(kind):
+            return comparison(x.cast(wide), pa.scalar(number, wide))
+        if pa.types.is_integer(kind) and number == int(number):
+            return comparison(x, int(number))
+    except (ValueError, ArithmeticError):
+        raise InputError(f"where compares {column.name}, of type {kind}, with {text}.") from None
+    x = x.cast(pa.float64(), safe=False)
+    test = comparison(x, float(number))
+    return test | x.is_nan() if comparison in (gt, ge, ne) else test
