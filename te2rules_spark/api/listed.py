@@ -20,7 +20,7 @@ from te2rules_spark.rules.comparing import causes_stored, compared
 from te2rules_spark.rules.counts import CountedRule, Fidelity
 from te2rules_spark.rules.opening import book_in
 from te2rules_spark.rules.saved import to_json
-from te2rules_spark.rules.sql import first_match_sql, identifier, rule_sql
+from te2rules_spark.rules.sql import list_sql, rule_sql
 from te2rules_spark.rules.text import rule_text
 
 Self = TypeVar("Self", bound="Listed")
@@ -152,14 +152,14 @@ class Listed:
         table = pd.DataFrame(records, columns=["rule_id", "text", "sql", *types]).astype(types)
         return segment_tables.with_rule_outcomes(table, self.book)
 
-    def to_sql(self, table: str | None = None) -> str:
-        """A Spark SQL expression for a row's rule id or, given a table's name, a whole query."""
+    def to_sql(self, table: str | None = None, *, dialect: str = "spark") -> str:
+        """An SQL expression for a row's rule id or, given a table's name, a whole query.
+
+        `dialect` is "spark", "postgres", "duckdb" or "sqlite". Others that sqlglot writes are
+        offered, but were not run.
+        """
         rules = [counted.shown for counted in self.book.by_priority()]
-        expression = first_match_sql(rules, self.book.columns)
-        if table is None:
-            return expression
-        name = ".".join(map(identifier, table.split(".")))
-        return f"SELECT *,\n{expression} AS rule_id\nFROM {name}"
+        return list_sql(rules, self.book.columns, table, dialect)
 
     def to_html(self) -> str:
         """The report, as one page that needs no network."""

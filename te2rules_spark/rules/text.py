@@ -14,6 +14,9 @@ from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, 
 
 _FLIPPED = {">": "<", ">=": "<="}
 _READS_UNQUOTED = re.compile(r"[^\s,()\"]+( [^\s,()\"]+)*")
+_READS_AS_SYNTAX = re.compile(
+    r"(^| )((?i:and|or)|missing|#)( |$)|^(?i:null$|select )|(?<!\w)['\u2018-\u201d]|--|/\*|[;`]"
+)
 # LightGBM reads anything this small as zero, and splits here to mean "at zero".
 _NEARLY_ZERO = 1.1e-35
 # Text is for people, so it cuts longer ones short. A rule's SQL has them whole.
@@ -88,8 +91,8 @@ def _category_text(value: Category) -> str:
     if len(value) > _LONGEST_NAME:
         return _category_text(value[: _LONGEST_NAME // 2]) + "..."
     is_clear = _READS_UNQUOTED.fullmatch(value) and value.isprintable()
-    has_keyword = {"and", "or", "missing"} & set(value.split())
-    return value if is_clear and not has_keyword else json.dumps(value, ensure_ascii=False)
+    is_clear = is_clear and not _READS_AS_SYNTAX.search(value)
+    return value if is_clear else json.dumps(value, ensure_ascii=False)
 
 
 def _range_text(condition: Range, column: Column, names: Names) -> str:

@@ -27,12 +27,14 @@ def float32_bound(split):
 
 
 BOUNDS = [*map(float32_bound, SPLITS), *SPLITS[:-1]]
+BOUNDS += [math.nextafter(round_one, -math.inf) for round_one in (0.33, 0.7, 0.0, 3.0, 5000.0)]
 NEAR = [x for b in BOUNDS for x in (math.nextafter(b, -math.inf), b, math.nextafter(b, math.inf))]
 SINGLES = [
     np.nextafter(np.float32(b), np.float32(to)) for b in BOUNDS for to in (-np.inf, b, np.inf)
 ]
 WHOLE = [math.floor(b) + step for b in BOUNDS for step in (-130, -1, 0, 1, 127, 128, 129, 257)]
 CENTS = [Decimal(math.floor(b * 100) + step) / 100 for b in BOUNDS for step in (-1, 0, 1, 2)]
+SENTINELS = [None, (BOUNDS[3], -23.0)]
 ODDITIES = [math.nan, math.inf, -math.inf, -0.0]
 
 NUMERIC = {
@@ -46,6 +48,14 @@ NUMERIC = {
 NAMES = ["V1", "class", "7d amount", "a.b", "country=US", "größe", "a`b", "it's", '"q"', "${x}"]
 TEXTS = ["it's", 'a"b', "back\\slash", "<script>", "${x}", "${env:HOME}", "=1+1", "a\nb", "ü", ""]
 TEXTS += ["$0-$50", "O'Neil", "'", "ends in \\", "\\u0041", "\0"]
+
+
+def numeric_conditions():
+    conditions = [Missing("x"), Range("x"), Range("x", BOUNDS[3], BOUNDS[5], or_missing=True)]
+    for number, bound in enumerate(BOUNDS):
+        conditions += [Range("x", at_most=bound, or_missing=number % 2 == 0)]
+        conditions += [Range("x", above=bound, or_missing=number % 3 == 0)]
+    return conditions
 
 
 def holds(condition, value, sentinel):
@@ -78,12 +88,9 @@ def in_kernels(rules, column, values):
 def test_values_on_and_around_every_bound(spark, spark_type):
     kind, arrow_type, values = NUMERIC[spark_type]
     values = [*values, None]
-    conditions = [Missing("x"), Range("x"), Range("x", BOUNDS[3], BOUNDS[5], or_missing=True)]
-    for number, bound in enumerate(BOUNDS):
-        conditions += [Range("x", at_most=bound, or_missing=number % 2 == 0)]
-        conditions += [Range("x", above=bound, or_missing=number % 3 == 0)]
+    conditions = numeric_conditions()
     rules = [Rule((condition,)) for condition in conditions]
-    for sentinel in (None, (BOUNDS[3], -23.0)):
+    for sentinel in SENTINELS:
         column = Column("x", kind, scale=2, sentinel=sentinel)
         expected = [[holds(c, value, sentinel) for value in values] for c in conditions]
         rows = [(value,) for value in values]

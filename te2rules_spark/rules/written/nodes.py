@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import Any
 
 from sqlglot import exp
@@ -35,8 +34,7 @@ def name_in(node: Any) -> str | None:
     return None
 
 
-def value_in(node: Any, columns: Container[str]) -> Value:
-    """A bare word is text, as lists print it, unless it is one of `columns`."""
+def value_in(node: Any) -> Value:
     node = node.unnest()
     if isinstance(node, exp.Null):
         raise NotARule("Nothing equals NULL. Write x IS NULL, or (x > 1 OR x IS NULL).")
@@ -45,19 +43,14 @@ def value_in(node: Any, columns: Container[str]) -> Value:
     if isinstance(node, exp.Literal) and not node.is_string:
         return Value(node.name)
     if node.key in ("neg", "pos"):
-        value = value_in(node.this, columns)
+        value = value_in(node.this)
         return value._replace(text="-" * (node.key == "neg") + value.text)
     if isinstance(node, exp.Cast) and _keeps_its_number(node):  # So sqlglot reads 0.7F and 0.7BD.
-        return Value(value_in(node.this, columns).text, float_type_of(node))
-    if isinstance(node, exp.Column) and node.name in columns:
-        raise NotARule(
-            "It compares two columns. Add a column that holds their difference or, "
-            f"if the text is meant, write '{node.name}' in single quotes."
-        )
+        return Value(value_in(node.this).text, float_type_of(node))
     text = name_in(node) if isinstance(node, exp.Column) else _text_in(node)
     if text is None:
         raise NotARule(f"{said(node)} is not a number or text. Add a column that holds the result.")
-    return Value(text, "string")
+    return Value(text, "string", is_bare=isinstance(node, exp.Column))
 
 
 def float_type_of(node: Any) -> Kind | None:

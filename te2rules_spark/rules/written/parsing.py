@@ -111,7 +111,7 @@ class _Reader:
             column = self._column(subject, [Value("true", "boolean")])
             return column, replace(_truth(column, other.this != negated), missing=negated)
         if isinstance(node, exp.In) and node.expressions:
-            values = list(map(self._value, node.expressions))
+            values = list(map(value_in, node.expressions))
             column = self._column(subject, values)
             return column, _among(values, column, negated)
         if isinstance(node, exp.Column):
@@ -122,9 +122,7 @@ class _Reader:
         if not (is_null_safe or type(node) in (*_ORDERS, exp.EQ, exp.NEQ)):
             raise NotARule(f"{said(node)} is not a comparison. {FORMS}")
         is_reversed = name_in(subject) is None and name_in(other) is not None
-        subject, value = (
-            (other, self._value(subject)) if is_reversed else (subject, self._value(other))
-        )
+        subject, value = (other, value_in(subject)) if is_reversed else (subject, value_in(other))
         if type(node) in _ORDERS:
             is_upper, has_number = _ORDERS[type(node)]
             return self._ordered(
@@ -173,11 +171,18 @@ class _Reader:
             column = replace(column, kind=next((k for k in _GUESSES if k in kinds), "float64"))
         if isinstance(cast := node.unnest(), exp.Cast) and not _is_harmless(cast, column):
             raise NotARule(f"{said(node)} changes the values. Add a column that holds it.")
+        for word in (value.text for value in values if value.is_bare):
+            self._require_no_column(word, column)
         self.columns[column.name] = column
         return column
 
-    def _value(self, node: Any) -> Value:
-        return value_in(node, self._vocabulary.known)
+    def _require_no_column(self, word: str, column: Column) -> None:
+        vocabulary, is_text = self._vocabulary, column.kind == "string"
+        if word in vocabulary.known and (not is_text or vocabulary.column(word).kind == "string"):
+            raise NotARule(
+                "It compares two columns. Add a column that holds the result or, "
+                f"if the text is meant, write '{word}' in single quotes."
+            )
 
 
 def _all(parts: list[Tests]) -> Tests:

@@ -9,7 +9,7 @@ import json
 import re
 from decimal import Decimal
 
-from te2rules_spark.rules.sql import VECTOR_ELEMENT
+from te2rules_spark.rules.dialects import VECTOR_ELEMENT
 from te2rules_spark.rules.written.splitting import QUOTED, parts
 from te2rules_spark.rules.written.vocabulary import NotARule, Vocabulary
 
@@ -18,7 +18,7 @@ _NAME = rf"""`(?:[^`]|``)+`(?:\[\d+\])?|"[^"]+"|{_WORD}(?: {_WORD})*(?:\[\d+\])?
 _ORDER = r"\s*([<>]=?)(?!>)\s*"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.I)
 _SQL_VALUE = re.compile(rf"{_NUMBER.pattern}(?-i:[DFL]|BD)?|true|false|null", re.I)
-_BARE_VALUE = re.compile(r"""(?!.*(^| )(and|or)( |$))[^\s,()"'`][^,()"]*""", re.I)
+_BARE_VALUE = re.compile(r"""(?!select |.*(^| )(and|or)( |$))[^\s,()"'`][^,()"]*""", re.I)
 _STATES = {"missing": "NULL", "not missing": "NOT NULL", "yes": "TRUE", "no": "FALSE"}
 _LEFT_OUT = re.compile(r"\[(a rare value|[\d,]+ (rare values|more))\]")
 _CURLY_QUOTES = re.compile(r"(?<!\w)[\u2018\u2019\u201c\u201d]")

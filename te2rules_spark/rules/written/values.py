@@ -23,6 +23,8 @@ class Value(NamedTuple):
     text: str
     kind: Kind | None = None
     """None for a plain number, which takes the type of its column."""
+    is_bare: bool = False
+    """It is a word without single quotes, as lists print text, and as SQL names a column."""
 
     def number(self, column: Column) -> Decimal:
         try:
