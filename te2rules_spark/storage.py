@@ -138,10 +138,12 @@ def is_from_spark(error: BaseException) -> bool:
 
 
 def gist(error: BaseException) -> str:
-    """The line of a Spark error that says what went wrong, without its plan or JVM stack."""
+    """What went wrong in Spark, and its first cause, without the plan or the JVM's stack."""
     java_error = getattr(error, "java_exception", None)
     message = str(error) if java_error is None else java_error.toString()
-    return message.strip().partition("\n")[0]
+    line = message.strip().partition("\n")[0]
+    causes = re.findall(r"^Caused by: [\w.$]+: (.+)", str(error), re.MULTILINE)
+    return f"{line} Cause: {causes[-1]}" if causes and causes[-1] not in line else line
 
 
 def active_session() -> Any:

@@ -82,9 +82,13 @@ class Run:
         copied = [options.id_col, *options.carry] if isinstance(options, ExplainOptions) else []
         needs = Needs.of(self.ensemble, options, book, copied)
         reader = TableReader(
-            needs, self.spark, options.data, options.format, options.reader_options
+            needs, self.spark, options.data, options.format, options.reader_options, self.versions
         )
-        return reader.read(source, where)
+        table = reader.read(source, where)
+        if source in self.versions.by_source:
+            # It is text, because many JSON readers would round a snapshot id.
+            self._inputs[role]["version"] = str(self.versions.by_source[source])
+        return table
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from te2rules_spark import storage
 from te2rules_spark.errors import InputError
@@ -21,13 +20,6 @@ _FAULTS = {
     r"\[CAST_INVALID_INPUT\] (.*? is malformed\.)": "where does not fit the table. {}",
     r"(\S+ is not a Parquet file)": "{}. For other files, set --format.",
 }
-
-
-def marked(*parts: Any) -> Any:
-    """A message for Spark's `raise_error`, which `input_errors` will find again."""
-    from pyspark.sql import functions as F
-
-    return F.concat(F.lit(START), *parts, F.lit(END))
 
 
 @contextmanager

@@ -23,7 +23,13 @@ _TIME_TRAVEL = {*_BY_NUMBER, "timestampasof", "as-of-timestamp", "branch", "tag"
 
 def format_of_folder(source: str, spark: Any) -> str | None:
     """`delta` or `iceberg`, if `source` is such a table. Its files alone hold deleted rows too."""
-    if format := _format(source, spark):
+    format = _format(source, spark)
+    if format == "iceberg" and not storage.holds(source, "metadata/version-hint.text", spark):
+        raise InputError(
+            f"{source} is the folder of an Iceberg table, and only its catalog knows which files "
+            "are current. Name the table, as in catalog.schema.table."
+        )
+    if format:
         return format
     table = _INSIDE.sub("", source, count=1)
     if table and table != source.rstrip("/") and _is_in_table(table, spark):
