@@ -137,7 +137,7 @@ class SparkEngine:
             self._rows_written[id(kept)] = rows
             return kept
         name = ".".join(identifier(part.strip("`")) for part in [*scratch.split("."), name])
-        release(partial(self._spark.sql, f"DROP TABLE IF EXISTS {name}"))
+        release(partial(self._drop, name))
         with storage.explained("write", name):
             table.write.saveAsTable(name)
         return self._spark.table(name)
@@ -152,6 +152,13 @@ class SparkEngine:
             storage.for_spark(folder)
         )
         return written.get.get("rows")
+
+    def _drop(self, table: str) -> None:
+        try:
+            # Iceberg deletes the files only with PURGE, which some other catalogs refuse.
+            self._spark.sql(f"DROP TABLE IF EXISTS {table} PURGE")
+        except Exception:
+            self._spark.sql(f"DROP TABLE IF EXISTS {table}")
 
     def _clear(self, folder: str) -> None:
         if storage.is_uri(folder):  # A Connect client cannot delete there, but it can overwrite.
