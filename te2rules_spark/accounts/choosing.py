@@ -110,12 +110,12 @@ def _recounted(
     tally = population.tally(boxes, near=min(len(listed), MOST_TELLING))
     qualifies = search.qualifies(tally.positives, tally.support)[len(listed) :]
     rules = counted_rules([counted.rule for counted in listed], tally, listed)
-    return rules, list(compress(earlier, qualifies))
+    return rules, [c for c in compress(earlier, qualifies) if search.permits(c.rule)]
 
 
 def _qualified(search: Search, rules: Sequence[CountedRule]) -> list[CountedRule]:
     counts = np.array([(c.counts.positives, c.counts.support) for c in rules]).reshape(-1, 2)
-    return [rules[n] for n in np.flatnonzero(search.qualifies(*counts.T)).tolist()]
+    return [c for c in compress(rules, search.qualifies(*counts.T)) if search.permits(c.rule)]
 
 
 def _add_tail(search: Search, verdicts: dict[Rule, bool], settled: Container[Rule]) -> None:
@@ -140,8 +140,7 @@ def _failure(search: Search, summary: ExplainSummary) -> str | None:
     """Only a limit or `population=False` excuses an account without a rule."""
     settings = search.settings
     if summary.counted_here:
-        is_excused = settings.min_support > 1 or settings.num_stages
-        is_excused = is_excused or search.progress.now() >= search.deadline
+        is_excused = search.restricts_rules or search.progress.now() >= search.deadline
     elif settings.population:
         return f"population is true, but all {summary.flagged:,} rows are flagged. Check the table."
     else:

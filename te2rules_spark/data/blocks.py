@@ -39,6 +39,7 @@ BLOCKS = pa.schema(
 DIGESTS = 1 << 40
 """Digests add up modulo this, which leaves room to sum those of 8 million tasks in an int64."""
 
+_BYTE = 256
 LEVELS = 256
 CONTRADICTED = LEVELS - 1
 """The level of a row whose given flag is not the model's."""
@@ -72,18 +73,24 @@ def unpack_blocks(batches: Batches, grid: Grid) -> Iterator[Block]:
 
 
 def _pack_bins(columns: Bins, grid: Grid) -> bytes:
-    """A byte per value on the axes where that is enough. Moving blocks is most of a pass."""
-    is_narrow = grid.is_narrow
-    return columns[~is_narrow].tobytes() + columns.astype(np.uint8)[is_narrow].tobytes()
+    """A byte per value where that is enough, or a byte and a bit. Moving blocks is most of a pass."""
+    parts = []
+    for axis, column in zip(grid.axes, columns, strict=True):
+        parts.append(column.astype(np.uint8 if axis.bins <= 2 * _BYTE else grid.dtype))
+        if _BYTE < axis.bins <= 2 * _BYTE:
+            parts.append(np.packbits(column >= _BYTE))
+    return b"".join(part.data for part in parts)
 
 
 def _unpack_bins(packed: pa.Buffer, rows: int, grid: Grid) -> Bins:
-    is_narrow = grid.is_narrow
-    narrow, wide = int(is_narrow.sum()), int((~is_narrow).sum())
-    columns = blank_columns(len(is_narrow), rows, grid.dtype)
-    columns[~is_narrow, :rows] = np.frombuffer(packed, grid.dtype, wide * rows).reshape(wide, rows)
-    skipped = wide * rows * grid.dtype.itemsize
-    columns[is_narrow, :rows] = np.frombuffer(packed, np.uint8)[skipped:].reshape(narrow, rows)
+    columns, read = blank_columns(len(grid.axes), rows, grid.dtype), 0
+    for axis, column in zip(grid.axes, columns[:, :rows], strict=True):
+        part = np.frombuffer(packed, np.uint8 if axis.bins <= 2 * _BYTE else grid.dtype, rows, read)
+        column[:], read = part, read + part.nbytes
+        if _BYTE < axis.bins <= 2 * _BYTE:
+            ninth = np.frombuffer(packed, np.uint8, (rows + 7) // 8, read)
+            column |= np.left_shift(np.unpackbits(ninth, count=rows), 8, dtype=grid.dtype)
+            read += ninth.nbytes
     return columns
 
 

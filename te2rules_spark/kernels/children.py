@@ -42,6 +42,8 @@ class Survivor(NamedTuple):
     unwanted: Weighted
     has_side: NDArray[np.bool_]
     """The axes that it tests already."""
+    room: int
+    """How many other axes a child may test."""
 
 
 @kernel
@@ -65,17 +67,17 @@ def choose_children(
             break
         best, best_gain, odds = -1, 0.0, unwanted / weight
         for node in nodes:
-            tests = own[: _list_steps(paths, node, own)]
-            gain = _gain(paths, tests, drawn, survivor.has_side, passing, odds, tax)
+            tests = own[: _list_steps(paths, node, survivor, own)]
+            gain = _gain(paths, tests, drawn, survivor, passing, odds, tax)
             if gain > best_gain:
                 best, best_gain = node, gain
-        length = _list_steps(paths, best, own)
+        length = _list_steps(paths, best, survivor, own)
         if not length or count + length > len(steps):
             break
         # A step higher up the path may have little to do with these rows.
         for position in range(length - 1, -1, -1):
             own[position], own[length - 1] = own[length - 1], own[position]
-            gain = _gain(paths, own[: length - 1], drawn, survivor.has_side, passing, odds, tax)
+            gain = _gain(paths, own[: length - 1], drawn, survivor, passing, odds, tax)
             if gain >= best_gain:
                 length, best_gain = length - 1, gain
         for step in own[:length]:
@@ -87,11 +89,17 @@ def choose_children(
 
 
 @helper
-def _list_steps(paths: Paths, node: int, steps: Ints) -> np.int64:
-    count = np.int64(0)
+def _list_steps(paths: Paths, node: int, survivor: Survivor, steps: Ints) -> np.int64:
+    """List the raising steps from a node up, as far as the survivor has room for their axes."""
+    count, room = np.int64(0), survivor.room
     while node >= 0 and count < len(steps):
-        steps[count], node = node, paths.earlier[node]
-        count += 1
+        axis = paths.nodes[paths.parents[node], AXIS]
+        is_new = not survivor.has_side[axis]
+        for step in steps[:count]:
+            is_new &= paths.nodes[paths.parents[step], AXIS] != axis
+        if room or not is_new:
+            steps[count], count, room = node, count + 1, room - is_new
+        node = paths.earlier[node]
     return count
 
 
@@ -100,7 +108,7 @@ def _gain(
     paths: Paths,
     steps: Ints,
     drawn: Bins,
-    has_side: NDArray[np.bool_],
+    survivor: Survivor,
     passing: Bits,
     odds: float,
     tax: float,
@@ -111,7 +119,7 @@ def _gain(
         passing[word] = ~NO_ROWS
     for step in steps:
         split = paths.nodes[paths.parents[step]]
-        new_axes += not has_side[split[AXIS]]
+        new_axes += not survivor.has_side[split[AXIS]]
         for word in range(len(passing)):
             left = in_range(drawn, split[AXIS], word, split[LOW], split[HIGH])
             if split[TABLE]:

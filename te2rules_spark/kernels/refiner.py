@@ -24,8 +24,7 @@ from te2rules_spark.kernels.workspace import (
 )
 from te2rules_spark.space.arrays import Bins, Bits, Floats
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, from_array, intersection, to_array
-from te2rules_spark.space.grid import Grid
-from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 # The axis of a new side is chosen on histograms of at most so many bins.
 _COARSE_BINS = 32
@@ -47,8 +46,9 @@ class Leeway(NamedTuple):
 class Refiner:
     """Refines boxes on the rows `cells`. It serves one thread at a time."""
 
-    def __init__(self, grid: Grid, lumps: Lumps, cells: Bins, weights: Floats) -> None:
+    def __init__(self, vocabulary: Vocabulary, cells: Bins, weights: Floats) -> None:
         """`weights` has shape (rows, 3): each row's gain, positives and support."""
+        grid, digit_costs = vocabulary.grid, vocabulary.digit_costs
         self.grid, self.everyone = grid, all_rows(len(cells))
         self.rows = Rows(
             padded(cells.T), np.ascontiguousarray(cells), weights, self.everyone, self.everyone
@@ -56,9 +56,16 @@ class Refiner:
         axes, bins, words = len(grid.axes), grid.offsets[-1], len(self.everyone)
         sizes = np.diff(grid.offsets)
         shifts = np.where(grid.is_categorical, 0, np.frexp(sizes // _COARSE_BINS)[1])
+        self._is_cited = np.repeat(vocabulary.is_cited, sizes)
         self._runs = np.empty((bins, 3), np.int64)
         self._work = Workspace(
-            Axes(grid.offsets, grid.is_categorical, shifts.astype(np.int64), *lumps),
+            Axes(
+                grid.offsets,
+                grid.is_categorical,
+                shifts.astype(np.int64),
+                *vocabulary.lumps,
+                digit_costs,
+            ),
             Freedom(
                 witness=np.empty(axes, np.int64),
                 shortlist=np.empty(axes, np.bool_),
@@ -79,6 +86,7 @@ class Refiner:
             ),
             Ranking(
                 bins=np.empty(sizes.max(initial=0) + 1, np.int64),
+                edges=np.empty(sizes.max(initial=0) + 1, np.int64),
                 sums=np.empty((sizes.max(initial=0) + 2, 3)),
             ),
             open_axes=np.empty(axes, np.int64),
@@ -94,12 +102,14 @@ class Refiner:
         """
         freedom = self._work.freedom
         freedom.witness[:] = -1 if leeway.witness is None else leeway.witness
-        freedom.shortlist[:], freedom.may_cut[:] = leeway.shortlist, leeway.may_cut
+        freedom.shortlist[:], freedom.may_cut[:] = leeway.shortlist, leeway.may_cut & self._is_cited
         freedom.is_paid[:] = False
         for axis, runs in leeway.within:
             is_categorical, last = self.grid.is_categorical[axis], self.grid.axes[axis].bins - 1
-            freedom.is_paid[BELOW, axis] = is_categorical or runs[-1][0] > 1
-            freedom.is_paid[ABOVE, axis] = runs[-1][1] < last
+            low, high = runs[-1]
+            # A side that only leaves out missing values counts as a bound from below.
+            freedom.is_paid[BELOW, axis] = is_categorical or low > 1 or high == last
+            freedom.is_paid[ABOVE, axis] = high < last
         given = self.rows._replace(**rows)
         count, value = refine(given, self._work, to_array(box), goal, effort, self._runs)
         return intersection([from_array(self._runs[:count]), leeway.within]), value

@@ -13,7 +13,8 @@ from te2rules_spark.kernels.jit import helper, inlined
 from te2rules_spark.kernels.merit import GAIN, POSITIVES, SUPPORT, Goal, merit_of
 from te2rules_spark.kernels.workspace import ABOVE, BELOW, ROWS, Ranking, Workspace, coarse_bin
 from te2rules_spark.space.arrays import Floats, Ints
-from te2rules_spark.space.grid import COST_PER_NAME, MISSING_BIN
+from te2rules_spark.space.grid import MISSING_BIN
+from te2rules_spark.space.vocabulary import COST_PER_NAME
 
 # A side that is paid for already costs this much, so that it moves only if that gains something.
 _NOMINAL_COST = 1e-6
@@ -52,6 +53,9 @@ def _best_range(work: Workspace, axis: int, shift: int, terms: Terms) -> float:
     has_missing = histogram[MISSING_BIN, ROWS] > 0
     count = _list_occupied(histogram, MISSING_BIN + 1, coarse_bin(end - start - 1, shift), ranking)
     _add_up(histogram, count, ranking)
+    # A glance at merged bins places no bound, so it minds no digits.
+    digit_costs, minds_digits = work.axes.digit_costs[start:end], shift == 0
+    _place_edges(ranking, count, digit_costs, minds_digits)
     held, first_now, end_now = -1, count, 0
     for position in range(count):
         if ranking.bins[position] == witness:
@@ -70,7 +74,7 @@ def _best_range(work: Workspace, axis: int, shift: int, terms: Terms) -> float:
         highest = count if moves_end else (anchor if held < 0 else held)
         for moving in range(lowest, highest + 1):
             first, stop = (anchor, moving) if moves_end else (moving, anchor)
-            low, high = _bounds(ranking.bins, first, stop, count, end - start - 1)
+            low, high = _bounds(ranking.edges, first, stop)
             # An empty stretch leaves the missing rows alone, and so cuts off all that is above.
             cuts_below, cuts_above = 0 < first < stop, stop < count or 0 < first == stop
             if cuts_below and not may_cut[BELOW, ((low - 1) << shift) + 1]:
@@ -80,6 +84,7 @@ def _best_range(work: Workspace, axis: int, shift: int, terms: Terms) -> float:
             bounds = 1.0 * (first > 0 and not is_paid[BELOW]) + (
                 stop < count and not is_paid[ABOVE]
             )
+            bounds += minds_digits * (digit_costs[low - 1] + digit_costs[high])
             for with_missing in range(has_missing and witness == MISSING_BIN, has_missing + 1):
                 cost = bounds + _NOMINAL_COST * (stop - first < count)
                 if has_missing and not with_missing:
@@ -94,7 +99,7 @@ def _best_range(work: Workspace, axis: int, shift: int, terms: Terms) -> float:
     if best > terms.floor:
         draft.has_side[axis] = best_end - best_first < count or (has_missing and not best_missing)
         draft.costs[axis] = best_cost
-        low, high = _bounds(ranking.bins, best_first, best_end, count, end - start - 1)
+        low, high = _bounds(ranking.edges, best_first, best_end)
         for number in range(end - start):
             draft.allowed[start + number] = low <= number <= high
         draft.allowed[start + MISSING_BIN] = best_missing == 1
@@ -102,12 +107,26 @@ def _best_range(work: Workspace, axis: int, shift: int, terms: Terms) -> float:
 
 
 @helper
-def _bounds(bins: Ints, first: int, stop: int, count: int, last_bin: int) -> tuple[int, int]:
-    """A stretch's lowest and highest bin: halfway from the last row inside to the first outside."""
+def _place_edges(ranking: Ranking, count: int, digit_costs: Floats, minds_digits: bool) -> None:
+    """Between two occupied bins, a bound takes the roundest edge, and of those the most central."""
+    bins, edges = ranking.bins, ranking.edges
+    edges[0], edges[count] = MISSING_BIN, len(digit_costs) - 1
+    for position in range(1, count):
+        below, above = bins[position - 1], bins[position]
+        best = middle = (below + above - 1) // 2
+        for edge in range(below, above * minds_digits):
+            is_nearer = abs(edge - middle) < abs(best - middle)
+            if digit_costs[edge] < digit_costs[best] + is_nearer * _NOMINAL_COST:
+                best = edge
+        edges[position] = best
+
+
+@helper
+def _bounds(edges: Ints, first: int, stop: int) -> tuple[int, int]:
+    """A stretch's lowest and highest bin."""
     if first >= stop:
         return MISSING_BIN + 1, MISSING_BIN
-    low = (bins[first - 1] + bins[first] + 1) // 2 if first > 0 else MISSING_BIN + 1
-    return low, (bins[stop - 1] + bins[stop]) // 2 if stop < count else last_bin
+    return edges[first] + 1, edges[stop]
 
 
 @inlined

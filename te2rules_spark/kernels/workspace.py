@@ -40,6 +40,8 @@ class Axes(NamedTuple):
     """Per bin, the bin that stands for its lump of categories."""
     names: Floats
     """Per leading bin, the names that it takes to list its lump."""
+    digit_costs: Floats
+    """Per bin, what a bound just above it costs beyond 1."""
 
 
 class Freedom(NamedTuple):
@@ -85,6 +87,8 @@ class Ranking(NamedTuple):
     """One axis's occupied bins, in the order in which a side takes them."""
 
     bins: Ints
+    edges: Ints
+    """For numbers, item i is the bin above which a bound parts the first i bins from the rest."""
     sums: Floats
     """Row i adds up the weights of the first i bins. The last row is the missing bin's."""
 

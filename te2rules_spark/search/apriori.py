@@ -76,7 +76,7 @@ class Apriori:
         if not pairs:
             return self._stop(
                 f"No pairs were left to join at stage {stage}, so some flagged rows have no rule. "
-                "Lower min_support or min_precision, or leave prediction_col out."
+                + " ".join(self._search.limits_on_rules() or ["Lower min_precision."])
             )
         self._survivors, keys = survivors, np.cumsum(starts_group, dtype=np.int64)
         return self._join(keys, pa.table({"key": keys, "node": survivors[:, -1].copy()}), node_rows)
@@ -95,8 +95,9 @@ class Apriori:
     def accept(self, candidates: Candidates, counted: Counted) -> int:
         search, sets = self._search, candidates.sets.members.reshape(len(candidates), -1)
         support = counted.others + counted.positives
-        is_solution = (counted.anew > 0) & search.qualifies(counted.positives, support)
-        is_open = (counted.anew > 0) & ~is_solution & (support >= search.settings.min_support)
+        is_useful = (counted.anew > 0) & self._is_short(sets)
+        is_solution = is_useful & search.qualifies(counted.positives, support)
+        is_open = is_useful & ~is_solution & (support >= search.settings.min_support)
         self._open.append(sets[is_open])
         # The greedy cover takes the first of equals: let that be the most precise.
         solved = sets[is_solution][np.argsort(counted.others[is_solution], kind="stable")]
@@ -104,6 +105,16 @@ class Apriori:
         found = Candidates(self._nodes, self._packed, Conjunctions.of_equal_length(solved))
         self.covering += cover(search.population, found, None, self.covering, self._unexplained)
         return len(solved)
+
+    def _is_short(self, sets: NodeSets) -> NDArray[np.bool_] | bool:
+        """Whether each set of nodes keeps to `max_conditions`."""
+        if not (most := self._search.settings.max_conditions):
+            return True
+        axes = np.full((len(self._nodes), max(map(len, self._nodes), default=0)), -1, np.int32)
+        for row, box in zip(axes, self._nodes, strict=True):
+            row[: len(box)] = [axis for axis, _ in box]
+        tested = np.sort(axes[sets].reshape(len(sets), -1), axis=1)
+        return (np.diff(tested, axis=1, prepend=np.int32(-1)) > 0).sum(axis=1) <= most
 
     def _join(self, keys: Ints, nodes: pa.Table, node_rows: Bits | None) -> Join:
         survivors = pa.table({"key": keys, "survivor": np.arange(len(keys), dtype=np.int32)})
@@ -122,7 +133,7 @@ def _distinct_nodes(search: Search) -> tuple[list[Box], Ints]:
     for node, tree in zip(
         nodes.tolist(), np.searchsorted(forest.roots, nodes, "right"), strict=True
     ):
-        box = search.tail_lumps.whole(forest.box(node, grid), grid)
+        box = search.tail_vocabulary.whole(forest.box(node, grid))
         if box != EVERYTHING and all(runs for _, runs in box):
             trees.setdefault(box, tree)
     return list(trees), np.array(list(trees.values()), np.int32)

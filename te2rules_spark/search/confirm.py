@@ -24,14 +24,14 @@ from te2rules_spark.search import tuning
 from te2rules_spark.search.responses import Responses
 from te2rules_spark.space.arrays import Bins, Bits, Floats
 from te2rules_spark.space.boxes import Box, BoxSet, to_array
-from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 
 class Standard(NamedTuple):
     """What a rule is held to."""
 
     responses: Responses
-    lumps: Lumps
+    vocabulary: Vocabulary
     goal: Goal
     """What qualifies it."""
     seed: int
@@ -159,6 +159,6 @@ class _Trial:
     def _refined(self, box: Box, goal: Goal, cells: Bins, weights: Floats) -> Box | None:
         if not len(cells):
             return None
-        refiner = Refiner(self._standard.responses.grid, self._standard.lumps, cells, weights)
+        refiner = Refiner(self._standard.vocabulary, cells, weights)
         part, value = refiner.refine(box, goal, tuning.SETTLE, self._leeway._replace(within=box))
         return part if value > 0 else None

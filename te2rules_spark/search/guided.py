@@ -8,7 +8,7 @@ hold its flagged rows. So each stage's candidates are purer than the last, and h
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from te2rules_spark.search.search import Search, pick_rows
 from te2rules_spark.search.stages import SELECTED, Counted, Join
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, intersection
-from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 # Room for the steps of one survivor's children. Rows that it leaves out become stragglers.
 _MOST_STEPS = 4_096
@@ -53,24 +53,27 @@ class _Ranking(NamedTuple):
     wanted: tuple[Bins, Floats]
     unwanted: tuple[Bins, Floats]
     negligible: float
+    most_sides: int
 
 
 class Guided:
     """Must live inside one scope of the engine, which holds its broadcast."""
 
     def __init__(
-        self, search: Search, lumps: Lumps, wanted: Sample, unwanted: Sample, reach: Reach
+        self, search: Search, vocabulary: Vocabulary, wanted: Sample, unwanted: Sample, reach: Reach
     ) -> None:
-        self._search, self._lumps, self._wanted, self._reach = search, lumps, wanted, reach
-        self._node_paths = NodePaths(search.responses)
+        self._search, self._vocabulary = search, vocabulary
+        self._wanted, self._reach = wanted, reach
+        self._node_paths = NodePaths(search.responses, vocabulary.is_cited)
         self._columns = padded(wanted.cells.T)
-        self._side = cache(partial(search.population.forest.side, grid=search.population.grid))
+        self._step = cache(self._box_of_step)
         self._ranking = search.population.engine.share(
             _Ranking(
                 self._node_paths.paths,
                 (wanted.cells, wanted.weights),
                 (unwanted.cells, unwanted.weights),
                 reach.negligible,
+                search.settings.max_conditions or len(vocabulary.is_cited),
             )
         )
         self._survivors: list[Box] = [EVERYTHING]
@@ -102,9 +105,9 @@ class Guided:
         steps = np.frombuffer(b"".join(selected), np.int64).reshape(-1, 3).tolist()
         children: dict[Box, None] = {}
         for (survivor, _), rows in groupby(sorted(steps), key=itemgetter(0, 1)):
-            sides = ((self._side(step),) for _, _, step in rows)
-            child = intersection([self._survivors[survivor], *sides])
-            children[self._lumps.whole(child, self._search.population.grid)] = None
+            tests = (self._step(step) for _, _, step in rows)
+            child = intersection([self._survivors[survivor], *tests])
+            children[self._vocabulary.whole(child)] = None
         self._survivors = []
         self._children = [child for child in children if all(runs for _, runs in child)]
         yield Candidates.of(self._children)
@@ -121,6 +124,11 @@ class Guided:
             (self.covering if is_solution[number] else unsolved).append(self._children[number])
         self.joined[:0] = (self._children[number] for number in order)
         return int(is_solution.sum())
+
+    def _box_of_step(self, step: int) -> Box:
+        population = self._search.population
+        box = (population.forest.side(step, population.grid),)
+        return self._vocabulary.widened(box, population.census.rows_by_bin, tuning.WIDENING)
 
     def _first_of(self, boxes: Sequence[Box]) -> np.ndarray:
         return first_matches(self._columns, len(self._wanted), BoxSet.of(boxes))
@@ -148,7 +156,8 @@ def _select_task(batches: Batches, ranking: _Ranking, stage: tuple[list[Box], In
         has_side = np.zeros(cells.shape[1], np.bool_)
         has_side[[axis for axis, _ in survivors[number]]] = True
         wanted = Weighted(*ranking.wanted, to_bits(owners == number))
-        survivor = Survivor(wanted, Weighted(*ranking.unwanted, rows), has_side)
+        room = ranking.most_sides - len(survivors[number])
+        survivor = Survivor(wanted, Weighted(*ranking.unwanted, rows), has_side, room)
         count = choose_children(
             ranking.paths, survivor, nodes & 0xFFFFFFFF, tuning.BOUND_TAX, ranking.negligible, steps
         )

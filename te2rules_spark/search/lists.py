@@ -48,8 +48,7 @@ def mine_paper(search: Search, pinned: Sequence[Box]) -> Mined:
 
 def _without_rare_names(search: Search, boxes: list[Box], kept: list[Box]) -> list[Box]:
     """The stages take the nodes as they are. A rule that loses a name must qualify anew."""
-    grid = search.population.grid
-    unnamed = [search.list_lumps.whole(box, grid) for box in boxes]
+    unnamed = [search.list_vocabulary.whole(box) for box in boxes]
     if unnamed == boxes:
         return boxes
     tally = search.population.tally(unnamed)
@@ -68,7 +67,7 @@ def mine_guided(search: Search, pinned: Sequence[Box]) -> Mined:
         wanted, unwanted = rows.of_kind(flagged=True), rows.of_kind(flagged=False)
         most_stages = tuning.LIST_STAGES if len(made) else tuning.LARGE_LIST_STAGES
         reach = Reach(most_stages, negligible=tuning.NEGLIGIBLE * wanted.weights.sum())
-        method = Guided(search, search.list_lumps, wanted, unwanted, reach)
+        method = Guided(search, search.list_vocabulary, wanted, unwanted, reach)
         stages = stage_records(search, method, run_stages(search, method))
     rules, verdicts, is_pinned = method.covering, {}, set(pinned)
     if tuning.POLISHES:

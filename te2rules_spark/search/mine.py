@@ -41,7 +41,7 @@ def mine_book(
     if fidelity.covered < fidelity.flagged and (search.settings.max_rules is None or not rules):
         for sentence in () if search.limits else search.limits_on_rules():
             search.limit(sentence)
-        if search.list_lumps.leaders.tolist() != search.tail_lumps.leaders.tolist():
+        if (search.list_vocabulary.lumps.leaders != search.tail_vocabulary.lumps.leaders).any():
             search.limit(
                 f"A list names no value that under {FEWEST_ROWS_TO_NAME} rows hold, so rows that "
                 "are flagged for such a value have no rule. explain gives them one."
@@ -77,6 +77,7 @@ def _still_qualified(search: Search, previous: RuleBook) -> dict[Box, Rule]:
     """Those of its rules that qualify on this table, and name no value that is rare in it."""
     previous = with_rare_values(previous, search.population)
     rules = [c.rule for c in previous.rules if not previous.names_rare_values(c.rule)]
+    rules = list(filter(search.permits, rules))
     boxes = [tuple(sorted(search.population.grid.box(rule))) for rule in rules]
     with search.progress.phase("count"):
         tally = search.population.tally(boxes)

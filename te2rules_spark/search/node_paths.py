@@ -20,14 +20,16 @@ from te2rules_spark.space.forest import AXIS, LEFT, RIGHT
 
 
 class NodePaths:
-    def __init__(self, responses: Responses) -> None:
+    def __init__(self, responses: Responses, is_cited: NDArray[np.bool_]) -> None:
+        """A step on an axis that may not be cited counts as raising nothing."""
         self._responses, forest = responses, responses.forest
         nodes, parents = forest.nodes, forest.parents
         left = np.where(nodes[:, LEFT] == nodes[:, RIGHT], -1, nodes[:, LEFT].astype(np.int64))
         masses = mixed_values(forest, responses.mix)[0] * forest.weights
         means = summed_up(left, nodes[:, RIGHT], masses, forest.roots) / forest.weights
-        self._rises = np.where(parents < 0, 0, means - means[parents])
         self._axes = nodes[parents, AXIS]
+        is_step = (parents >= 0) & np.isin(self._axes, np.flatnonzero(is_cited))
+        self._rises = np.where(is_step, means - means[parents], 0)
         earlier = parents.copy()
         while len(lowering := np.flatnonzero((earlier >= 0) & (self._rises[earlier] <= 0))):
             earlier[lowering] = parents[earlier[lowering]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 
@@ -13,13 +14,19 @@ def one_hot_groups(cells: Bins) -> Ints:
     """Number the axes so that neighbours of which at most one is ever on share a number."""
     groups, taken, number = [], None, -1
     for column in np.ascontiguousarray(cells.T):
-        is_on = column > column.min() if column.max() - column.min() <= 1 else None
+        is_on = column > column.min() if _has_two_values(column) else None
         if is_on is None or taken is None or (is_on & taken).any():
             number, taken = number + 1, is_on
         else:
             taken = taken | is_on
         groups.append(number)
     return np.array(groups, np.int64)
+
+
+def _has_two_values(cells: Bins) -> NDArray[np.bool_]:
+    """Per axis, whether it has two values at most."""
+    low, high = cells.min(axis=0), cells.max(axis=0)
+    return ((cells == low) | (cells == high)).all(axis=0)
 
 
 class OneHot(NamedTuple):
@@ -34,9 +41,9 @@ class OneHot(NamedTuple):
     @classmethod
     def of(cls, cells: Bins, offsets: Ints) -> OneHot:
         groups = one_hot_groups(cells)
-        axes = np.flatnonzero((np.bincount(groups)[groups] > 1) & (np.ptp(cells, axis=0) == 1))
-        off = offsets[axes] + cells.min(axis=0)[axes]
-        return cls(groups, groups[axes], off, off + 1)
+        axes = np.flatnonzero((np.bincount(groups)[groups] > 1) & (np.ptp(cells, axis=0) > 0))
+        off, on = (offsets[axes] + end(cells, axis=0)[axes] for end in (np.min, np.max))
+        return cls(groups, groups[axes], off, on)
 
     def join(self, curve: Floats) -> None:
         """Make a score curve allow for the rule that turning one axis on turns the others off."""

@@ -48,7 +48,7 @@ class Polisher:
         self._is_real = to_bits(self._real > 0)
         weights = np.column_stack([self._gains, self._flagged, rows.weights])
         self._real_weights = np.column_stack([self._gains, self._real * rows.flagged, self._real])
-        self._refiner = Refiner(search.population.grid, search.list_lumps, rows.cells, weights)
+        self._refiner = Refiner(search.list_vocabulary, rows.cells, weights)
         self._rough_weights = np.column_stack([self._flagged, self._flagged, rows.weights])
         self._is_flagged = to_bits(rows.flagged)
         share = tuning.PRICE / math.sqrt(max(real.flagged.sum() / tuning.PRICED_ROWS, 1))
@@ -152,7 +152,7 @@ class Polisher:
         return self._refiner.everyone & ~covered
 
     def _entry(self, box: Box, is_pinned: bool = False) -> _Entry:
-        cost = 0.0 if is_pinned else self._search.population.grid.cost(box)
+        cost = 0.0 if is_pinned else self._search.list_vocabulary.cost(box)
         rows = self._refiner.inside(box)[0]
         return _Entry(box, rows, cost, is_pinned)
 

@@ -68,7 +68,7 @@ def gather_task(batches: Batches, grid: Grid, regions: Regions) -> Batches:
 
 
 def _cell_type(grid: Grid) -> np.dtype[Any]:
-    return np.dtype(np.uint8) if grid.is_narrow.all() else grid.dtype
+    return np.dtype(np.uint8) if np.diff(grid.offsets).max(initial=0) <= 256 else grid.dtype
 
 
 def _pieces(
@@ -107,7 +107,7 @@ def _finish(
     order = np.argsort(kinds << 60 | hashes.view(np.int64))
     cells, kinds = cells.take(order, axis=0), kinds[order]
     weights = 1.0 * np.column_stack([kinds == _TO_COVER, kinds == _FLAGGED, kinds != _TO_COVER])
-    refiner = Refiner(responses.grid, standard.lumps, cells, weights)
+    refiner = Refiner(standard.vocabulary, cells, weights)
     is_unseen = (np.arange(len(kinds)) % tuning.UNSEEN_ONE_IN == 0) & (kinds != _TO_COVER)
     ones = np.ones(is_unseen.sum(), np.int64)
     unseen = Sample(cells[is_unseen], kinds[is_unseen] == _FLAGGED, 1.0 * ones, ones)

@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from te2rules_spark.data.population import Population
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.merit import Goal
-from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME
+from te2rules_spark.rules.features import Names
+from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME, Rule
 from te2rules_spark.search import tuning
+from te2rules_spark.search.confirm import Standard
 from te2rules_spark.search.responses import Responses
 from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from te2rules_spark.data.progress import Progress
@@ -50,18 +53,40 @@ class Search:
         return Responses(self.population, self.working_set)
 
     @cached_property
-    def list_lumps(self) -> Lumps:
+    def list_vocabulary(self) -> Vocabulary:
         """A list is meant for sharing, so it names no value that could single out an account."""
-        return self._lumps(FEWEST_ROWS_TO_NAME)
+        return self._vocabulary(FEWEST_ROWS_TO_NAME)
 
     @cached_property
-    def tail_lumps(self) -> Lumps:
-        return self._lumps(0)
+    def tail_vocabulary(self) -> Vocabulary:
+        return self._vocabulary(0)
 
-    def _lumps(self, fewest_rows: int) -> Lumps:
-        population = self.population
-        rows_by_bin = population.census.rows_by_bin
-        return Lumps.of(population.grid, population.forest, rows_by_bin, fewest_rows)
+    def _vocabulary(self, fewest_rows: int) -> Vocabulary:
+        grid, census = self.population.grid, self.population.census
+        lumps = Lumps.of(grid, self.population.forest, census.rows_by_bin, fewest_rows)
+        return Vocabulary.of(grid, lumps, self.is_cited, tuning.COST_BY_DIGITS)
+
+    @cached_property
+    def is_cited(self) -> list[bool]:
+        """Per axis, whether a rule may name it."""
+        return [self._names.is_cited(axis.column.name) for axis in self.population.grid.axes]
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names.of(self.settings.model_dump(include={"features"}))
+
+    def permits(self, rule: Rule) -> bool:
+        """Whether a rule from an earlier run keeps to `max_conditions` and `cite`."""
+        columns = {condition.feature for condition in rule.conditions}
+        is_short = len(columns) <= (self.settings.max_conditions or math.inf)
+        return is_short and all(map(self._names.is_cited, columns))
+
+    @property
+    def restricts_rules(self) -> bool:
+        """Whether the settings can leave a flagged row with no rule that qualifies."""
+        settings = self.settings
+        is_limited = settings.min_support > 1 or settings.num_stages or settings.max_conditions
+        return bool(is_limited) or not all(self.is_cited)
 
     def qualifies(self, positives: Ints, support: Ints) -> NDArray[np.bool_]:
         """The one test, on exact counts, that accepts a rule."""
@@ -78,11 +103,15 @@ class Search:
     def goal(self) -> Goal:
         """The test of `qualifies` for refinement, which adds no more sides than stages could."""
         depth = max(int(self.population.forest.depths.max()), 1)
+        most_sides = (self.settings.num_stages or math.inf) * depth
         return Goal(
             precision=float(self.settings.min_precision),
             min_support=float(self.settings.min_support),
-            most_sides=float((self.settings.num_stages or math.inf) * depth),
+            most_sides=float(min(most_sides, self.settings.max_conditions or math.inf)),
         )
+
+    def standard(self, vocabulary: Vocabulary) -> Standard:
+        return Standard(self.responses, vocabulary, self.goal, self.settings.seed)
 
     def is_out_of_time(self) -> bool:
         if self.progress.now() < self.deadline:
@@ -105,6 +134,16 @@ class Search:
             sentences.append(
                 f"For some flagged rows no precise rule within num_stages={settings.num_stages} "
                 "was found. Raise it to explain them."
+            )
+        if settings.max_conditions:
+            sentences.append(
+                "For some flagged rows no precise rule within "
+                f"max_conditions={settings.max_conditions} was found. Raise it to explain them."
+            )
+        if not all(self.is_cited):
+            sentences.append(
+                "For some flagged rows no precise rule was found without the columns that have "
+                "cite: false. The model uses those columns."
             )
         if self.population.census.agreement[[0, 1], [1, 0]].any():
             sentences.append(

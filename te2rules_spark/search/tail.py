@@ -20,7 +20,6 @@ from te2rules_spark.kernels.bits import has_row, padded, to_bits
 from te2rules_spark.kernels.counting import first_matches
 from te2rules_spark.kernels.refiner import Leeway, Refiner
 from te2rules_spark.search import tuning
-from te2rules_spark.search.confirm import Standard
 from te2rules_spark.search.guided import Guided, Reach
 from te2rules_spark.search.regions import FINISHED, PIECES, Regions, finish_task, gather_task
 from te2rules_spark.search.search import Search
@@ -42,9 +41,12 @@ class _Tail:
     def __init__(self, search: Search, role: Role, listed: Sequence[Box]) -> None:
         self._search, self._population, self._role = search, search.population, role
         # Rules for all flagged rows become a list, which is shared. Those for accounts are not.
-        self._lumps = search.tail_lumps if role == Role.ACCOUNT else search.list_lumps
+        self._vocabulary = (
+            search.tail_vocabulary if role == Role.ACCOUNT else search.list_vocabulary
+        )
         axes = max(len(self._population.grid.axes), 1)
         self._region_rows = max(min(tuning.REGION_ROWS, tuning.REGION_CELLS // axes), 1)
+        self._standard = search.standard(self._vocabulary)
         self._closed = list(listed)
         """The boxes whose rows need no more work."""
         self._joined: list[Box] = []
@@ -64,6 +66,8 @@ class _Tail:
             search.progress.reach(population.census.rows(self._role) - round(left))
             attempts = tuning.LEAST_ATTEMPTS + tuning.ATTEMPTS_PER_ROW * size
             self._attempts_per_row = self._attempts_per_row or attempts / left
+            if setbacks >= 2 and search.settings.max_conditions:
+                break
             boxes = self._stages(rows) if len(rows) > tuning.STRAGGLERS or not self._joined else []
             if size <= self._region_rows:
                 self._finish([EVERYTHING])
@@ -87,7 +91,7 @@ class _Tail:
         reach = Reach(tuning.TAIL_STAGES, 0.0, few, self._region_rows)
         with self._population.engine.scope():
             method = Guided(
-                search, self._lumps, rows, search.working_parts[0].of_kind(False), reach
+                search, self._vocabulary, rows, search.working_parts[0].of_kind(False), reach
             )
             run_stages(search, method)
         self._joined[:0] = method.joined
@@ -105,11 +109,9 @@ class _Tail:
             [0 * working.flagged, working.flagged, np.ones(len(working))]
         )
         weights = np.concatenate([gains[:, None] * [1, 1e-6, 1e-6], counted])
-        refiner = Refiner(
-            self._population.grid, self._lumps, np.concatenate([cells, working.cells]), weights
-        )
+        refiner = Refiner(self._vocabulary, np.concatenate([cells, working.cells]), weights)
         goal = search.goal._replace(
-            precision=(1 + search.goal.precision) / 2 if trusts_sample else math.inf,
+            precision=self._standard.aim if trusts_sample else math.inf,
             small=float(self._region_rows),
             min_support=0.0,
             **tuning.RULE_VALUE,
@@ -137,9 +139,9 @@ class _Tail:
 
     def _cell(self, row: np.ndarray) -> Box:
         """The rows that the search cannot tell from this one."""
-        leaders = self._lumps.leaders[self._population.grid.offsets[:-1] + row].tolist()
+        leaders = self._vocabulary.lumps.leaders[self._population.grid.offsets[:-1] + row].tolist()
         box = tuple((axis, ((number, number),)) for axis, number in enumerate(leaders))
-        return self._lumps.whole(box, self._population.grid)
+        return self._vocabulary.whole(box)
 
     def _settle(self, boxes: list[Box]) -> list[Box]:
         """By exact counts, finish the small boxes and keep the precise. Returns the small ones."""
@@ -163,7 +165,6 @@ class _Tail:
         if not boxes:
             return
         search, population = self._search, self._population
-        standard = Standard(search.responses, self._lumps, search.goal, search.settings.seed)
         regions = Regions(
             boxes,
             BoxSet.of(self._closed),
@@ -175,7 +176,7 @@ class _Tail:
         finished = population.collect(
             [*COUNTED, self._role],
             Step(gather_task, PIECES, [population.grid, regions]),
-            Step(finish_task, FINISHED, [standard, regions]),
+            Step(finish_task, FINISHED, [self._standard, regions]),
         ).sort_by([("region", "ascending"), ("order", "ascending")])
         search.is_out_of_time()  # This records it, if the tasks stopped at the deadline.
         for runs, holds in zip(

@@ -19,6 +19,13 @@ SIDE_LOSS, DRIVER_LOSS = 0.1, 3.0
 """In the claim order, what a rule loses by any condition, and by not naming a row's main driver.
 An idle condition costs it 1."""
 
+# Round bounds
+
+COST_BY_DIGITS = (0.0, 0.02, 0.06, 1.0)
+"""What a bound of one, two, three or more significant digits costs, beside the 1 of any bound."""
+WIDENING = 0.02
+"""A node's bound moves out to a round one if that adds at most this share of rows to its side."""
+
 # The stages
 
 WITNESSES = 256

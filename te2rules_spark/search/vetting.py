@@ -73,7 +73,7 @@ def _for_each(
     if not boxes:
         return []
     engine = search.population.engine
-    standard = Standard(search.responses, search.list_lumps, search.goal, search.settings.seed)
+    standard = search.standard(search.list_vocabulary)
     with engine.scope():
         numbers = engine.table(pa.table({"number": np.arange(len(boxes), dtype=np.int32)}))
         shared = engine.share((standard, evidence, boxes))
@@ -87,7 +87,7 @@ def _vet_task(
     standard, (real, unseen), boxes = shared
     flagged = real.weights * real.flagged
     weights = np.column_stack([flagged, flagged, real.weights])
-    refiner = Refiner(standard.responses.grid, standard.lumps, real.cells, weights)
+    refiner = Refiner(standard.vocabulary, real.cells, weights)
     confirmer = Confirmer(standard, refiner, unseen)
     for batch in batches:
         results = [pickle.dumps(how(boxes[n], confirmer)) for n in batch.column(0).to_pylist()]

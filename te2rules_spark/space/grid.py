@@ -19,9 +19,9 @@ from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, Range, Rule
 from te2rules_spark.space.arrays import Floats, Ints
 from te2rules_spark.space.boxes import Box, Runs, Side, runs_of
+from te2rules_spark.space.rounding import round_edges
 
 MISSING_BIN = 0
-COST_PER_NAME = 0.1
 AxisKey = tuple[str, bool]
 """A column's name, and whether it is read as categories. A pipeline may read it both ways."""
 
@@ -91,8 +91,6 @@ class Grid:
         self.position = {(a.column.name, a.categories is not None): n for n, a in enumerate(axes)}
         self.offsets: Ints = np.cumsum([0, *(axis.bins for axis in axes)], dtype=np.int64)
         self.is_categorical = np.array([axis.categories is not None for axis in axes], np.bool_)
-        self.is_narrow = np.diff(self.offsets) <= 256
-        """Per axis, whether its bins fit a byte."""
         widest = max((axis.bins for axis in axes), default=0)
         self.dtype: np.dtype[Any] = np.dtype(np.uint16 if widest < 2**16 else np.uint32)
         self.sources = list(dict.fromkeys(axis.column.source for axis in axes))
@@ -107,7 +105,7 @@ class Grid:
     def spanning(
         cls, columns: Columns, splits: Mapping[Feature, Floats], rules: Iterable[Rule]
     ) -> Grid:
-        """The coarsest grid on which a model's `splits` and all `rules` are exact."""
+        """A grid on which a model's `splits` and all `rules` are exact, and round bounds too."""
         features = {(str(f.name), f.categories is not None): f for f in splits}
         named = _values_named(rules, columns, features)
         axes = []
@@ -121,7 +119,8 @@ class Grid:
                 categories = (*known, *(c for value, c in more.items() if value not in taken))
                 axes.append(Axis(column, categories=categories, feature=feature))
             else:
-                bounds = np.append(splits[feature] if feature else [], list(named.get(key, ())))
+                own = splits[feature] if feature else np.empty(0)
+                bounds = np.concatenate([own, round_edges(own), list(named.get(key, ()))])
                 axes.append(Axis(column, np.unique(bounds[bounds < np.inf]), feature=feature))
         return cls(axes)
 
@@ -135,18 +134,6 @@ class Grid:
             as_categories = isinstance(condition, Categories)
         axis = self.position[condition.feature, as_categories]
         return axis, self.axes[axis].runs(condition)
-
-    def cost(self, box: Box) -> float:
-        """How much there is to read: one per bound or list of names, and a little per name."""
-        total = 0.0
-        for axis, runs in box:
-            last = self.axes[axis].bins - 1
-            if self.is_categorical[axis]:
-                names = sum(high - low + 1 for low, high in runs)
-                total += 1 + COST_PER_NAME * min(names, last - names)
-            else:
-                total += max((runs[-1][0] > 1) + (runs[-1][1] < last), 1)
-        return total
 
     def rule(self, box: Box) -> Rule:
         sides = [(axis, runs) for axis, runs in box if runs != ((0, self.axes[axis].bins - 1),)]
