@@ -73,7 +73,7 @@ def unpack_blocks(batches: Batches, grid: Grid) -> Iterator[Block]:
 
 
 def _pack_bins(columns: Bins, grid: Grid) -> bytes:
-    """A byte per value where that is enough, or a byte and a bit. Moving blocks is most of a pass."""
+    """A value takes 8 or 9 bits where that is enough. Moving blocks is most of a pass."""
     parts = []
     for axis, column in zip(grid.axes, columns, strict=True):
         parts.append(column.astype(np.uint8 if axis.bins <= 2 * _BYTE else grid.dtype))

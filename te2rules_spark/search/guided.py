@@ -127,8 +127,8 @@ class Guided:
 
     def _box_of_step(self, step: int) -> Box:
         population = self._search.population
-        box = (population.forest.side(step, population.grid),)
-        return self._vocabulary.widened(box, population.census.rows_by_bin, tuning.WIDENING)
+        side = population.forest.side(step, population.grid)
+        return (self._vocabulary.widened(side, population.census.rows_by_bin, tuning.WIDENING),)
 
     def _first_of(self, boxes: Sequence[Box]) -> np.ndarray:
         return first_matches(self._columns, len(self._wanted), BoxSet.of(boxes))

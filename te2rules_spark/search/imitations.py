@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from te2rules_spark.data.population import appeal
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import padded
+from te2rules_spark.kernels.hashing import row_hashes
 from te2rules_spark.kernels.scoring import margins
 from te2rules_spark.search import tuning
 from te2rules_spark.search.one_hot import one_hot_groups
@@ -31,7 +32,7 @@ def imitations_of(search: Search, real: Sample) -> Sample:
 def mixed(real: Sample, made: Sample) -> Sample:
     """The real rows, followed by their imitations. Together they weigh what the real rows did."""
     total, both = real.weights.sum(), Sample.joined([real, made])
-    both.weights[: len(real)] *= tuning.REAL_ROW_WORTH * len(real) / total
+    both.weights[: len(real)] *= tuning.REAL_ROW_WORTH * real.copies.sum() / total
     both.weights[:] *= total / both.weights.sum()
     return both
 
@@ -59,10 +60,12 @@ def _imitations(search: Search, real: Sample, count: int) -> Sample:
 
     flagged, appeals = _scored(search, cells, weights)
     rates = np.minimum(weights * appeals * tuning.KEPT_SHARE * count / (weights * appeals).sum(), 1)
-    rows = random.permutation(np.flatnonzero(random.random(count) < rates))
-    return Sample(
-        cells[rows], flagged[rows], weights[rows] / rates[rows], np.ones(len(rows), np.int64)
-    )
+    rows = np.flatnonzero(random.random(count) < rates)
+    # Equal rows become copies of one, as in any sample, or a split would put all on one side.
+    hashes = row_hashes(padded(cells[rows].T), len(rows), search.settings.seed)
+    _, first, twins = np.unique(hashes, return_index=True, return_inverse=True)
+    totals = np.bincount(twins, weights[rows] / rates[rows])
+    return Sample(cells[rows[first]], flagged[rows[first]], totals, np.bincount(twins))
 
 
 def _scored(search: Search, cells: Bins, weights: Floats) -> tuple[NDArray[np.bool_], Floats]:

@@ -37,6 +37,8 @@ def mine_book(
             places = precedence_of(search, [population.grid.box(rule) for rule in rules]).tolist()
             counted = tuple(replace(c, precedence=n) for c, n in zip(counted, places, strict=True))
         held = count_rules(population, list(rules), roles=HELD_OUT) if has_holdout else None
+    if held is not None:
+        counted = tuple(replace(c, held=h.counts) for c, h in zip(counted, held, strict=True))
     fidelity = fidelity_of(population, counted)
     if fidelity.covered < fidelity.flagged and (search.settings.max_rules is None or not rules):
         for sentence in () if search.limits else search.limits_on_rules():

@@ -28,7 +28,7 @@ from te2rules_spark.search import tuning
 from te2rules_spark.search.confirm import Confirmer, Standard
 from te2rules_spark.search.responses import Responses
 from te2rules_spark.space.arrays import Bins, Bits, Ints
-from te2rules_spark.space.boxes import EVERYTHING, Box, BoxSet, to_array
+from te2rules_spark.space.boxes import Box, BoxSet, to_array
 from te2rules_spark.space.grid import Grid
 
 PIECES = pa.schema([("region", pa.int32()), ("kind", pa.int32()), ("cells", pa.binary())])
@@ -124,12 +124,15 @@ def _finish(
     for number, cuts in _still_open(responses, cells, witnesses, uncovered):
         if time.time() > regions.deadline:
             return
-        witness, shortlist, start = witnesses[number], raising[number], starts[number]
+        witness, shortlist = witnesses[number], raising[number]
+        start = regions.joined[starts[number]] if starts[number] >= 0 else within
+        if len(dict(start) | dict(within)) > goal.most_sides:
+            start = within
         # Bounds that do not matter are the last resort, for a row that has no rule without them.
         for may_cut in (cuts, True):
             leeway = Leeway(cells[witness], within, shortlist, may_cut)
             box, _ = refiner.refine(
-                regions.joined[start] if start >= 0 else EVERYTHING,
+                start,
                 goal,
                 tuning.QUICK,
                 leeway,

@@ -21,8 +21,9 @@ An idle condition costs it 1."""
 
 # Round bounds
 
-COST_BY_DIGITS = (0.0, 0.02, 0.06, 1.0)
-"""What a bound of one, two, three or more significant digits costs, beside the 1 of any bound."""
+COST_BY_DIGITS = (0.0, 0.02, 0.06, 0.07, 1.0)
+"""What a bound costs beside the 1 of any bound, by its `Digits` from one up. A long bound must be
+worth as much as another condition, as it is where a column holds years or latitudes."""
 WIDENING = 0.02
 """A node's bound moves out to a round one if that adds at most this share of rows to its side."""
 

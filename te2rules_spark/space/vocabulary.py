@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.space.arrays import Floats, Ints
-from te2rules_spark.space.boxes import Box, Runs
+from te2rules_spark.space.boxes import Box, Side
 from te2rules_spark.space.grid import MISSING_BIN, Grid
 from te2rules_spark.space.lumps import Lumps
-from te2rules_spark.space.rounding import MOST_DIGITS, digits_of
+from te2rules_spark.space.rounding import Digits, digits_of
 
 COST_PER_NAME = 0.1
 """Of a category in a list of them, where a bound costs 1."""
@@ -24,7 +24,7 @@ class Vocabulary(NamedTuple):
     is_cited: NDArray[np.bool_]
     """Per axis, whether a rule may name it."""
     digits: Ints
-    """Per bin, those of the edge above it. It is 0 where there is none."""
+    """Per bin, the `Digits` of the edge above it."""
     digit_costs: Floats
     """Per bin, what those digits add to the cost of a bound."""
 
@@ -58,21 +58,21 @@ class Vocabulary(NamedTuple):
         """The box without its sides on uncited axes, and with no lump parted."""
         return self.lumps.whole(tuple(side for side in box if self.is_cited[side[0]]), self.grid)
 
-    def widened(self, box: Box, rows_by_bin: Ints, most: float) -> Box:
-        """The box with its bounds moved out to round ones, where a side gains `most` of its rows."""
-        return tuple((axis, self._widened(axis, runs, rows_by_bin, most)) for axis, runs in box)
-
-    def _widened(self, axis: int, runs: Runs, rows_by_bin: Ints, most: float) -> Runs:
+    def widened(self, side: Side, rows_by_bin: Ints, most: float) -> Side:
+        """The side with each bound at a round edge, if that adds at most `most` of its rows."""
+        axis, runs = side
         if self.grid.is_categorical[axis] or not runs or runs[-1][1] == MISSING_BIN:
-            return runs
-        bins = slice(*self.grid.offsets[axis : axis + 2])
-        rows, ends = rows_by_bin[bins], np.flatnonzero(self.digits[bins] <= MOST_DIGITS)
-        low, high = runs[-1]
-        room = most * rows[low : high + 1].sum()
-        above = int(ends[np.searchsorted(ends, high)])
-        below = int(ends[np.searchsorted(ends, low) - 1]) + 1 if low > 1 else low
-        high = (
-            above if rows[high + 1 : above + 1].sum() <= room and self.digits[bins][above] else high
-        )
-        low = below if rows[below:low].sum() <= room and below > 1 else low
-        return (*runs[:-1], (low, high))
+            return side
+        bins, (low, high) = slice(*self.grid.offsets[axis : axis + 2]), runs[-1]
+        digits, rows_up_to = self.digits[bins], np.cumsum(rows_by_bin[bins])
+        edges = np.flatnonzero((digits > Digits.NO_EDGE) & (digits <= Digits.THREE))
+        room = most * (rows_up_to[high] - rows_up_to[max(low - 1, MISSING_BIN)])
+
+        def moved(edge: int, outward: int) -> int:
+            gains = outward * (rows_up_to[edges] - rows_up_to[edge])
+            choices = edges[(gains >= 0) & (gains <= room)]
+            return int(choices[np.abs(choices - edge).argmin()]) if len(choices) else edge
+
+        first = moved(low - 1, -1) + 1 if low > 1 else low
+        last = moved(high, 1) if high < len(digits) - 1 else high
+        return (axis, (*runs[:-1], (first, last))) if first <= last else side

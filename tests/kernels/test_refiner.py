@@ -13,6 +13,7 @@ from te2rules_spark.kernels.workspace import ABOVE, BELOW
 from te2rules_spark.rules.column import Column
 from te2rules_spark.space.grid import Axis, Grid
 from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 BINS = 8
 NUMBERS = [Axis(Column(name, "float64"), np.arange(BINS - 2.0)) for name in "abc"]
@@ -21,7 +22,7 @@ GOAL = Goal(precision=0.9, price=1.0)
 THOROUGH = Effort(pressure=0, glance=10**6, swaps=True)
 
 
-def case(seed, axes, rows=600):
+def case(seed, axes, rows=600, costs=(0,) * 5):
     """A noisy corner of the grid is flagged. Every bin has rows, and no value is missing."""
     random = np.random.default_rng(seed)
     cells = random.integers(1, BINS, (rows, len(axes))).astype(np.uint16)
@@ -32,7 +33,7 @@ def case(seed, axes, rows=600):
     weights = np.column_stack([np.where(flagged, 1.0, -1.0), flagged, np.ones(rows)])
     grid = Grid(axes)
     lumps = Lumps(np.tile(np.arange(BINS), len(axes)), np.ones(BINS * len(axes)))
-    return grid, lumps, cells, weights
+    return Vocabulary.of(grid, lumps, [True] * len(axes), costs), cells, weights
 
 
 def rows_of(box, cells):
@@ -54,8 +55,8 @@ def ranges():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_on_one_axis_it_finds_the_best_of_all_ranges(seed):
-    grid, lumps, cells, weights = case(seed, NUMBERS[:1])
-    box, value = Refiner(grid, lumps, cells, weights).refine((), GOAL, THOROUGH, Leeway())
+    vocabulary, cells, weights = case(seed, NUMBERS[:1])
+    box, value = Refiner(vocabulary, cells, weights).refine((), GOAL, THOROUGH, Leeway())
     best = max(value_of(((0, runs),), cells, weights) for runs in ranges())
     assert value == pytest.approx(best, abs=1e-4)
     assert value_of(box, cells, weights) == best
@@ -63,8 +64,8 @@ def test_on_one_axis_it_finds_the_best_of_all_ranges(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_no_change_of_one_bound_beats_its_box(seed):
-    grid, lumps, cells, weights = case(seed, NUMBERS)
-    box, value = Refiner(grid, lumps, cells, weights).refine((), GOAL, THOROUGH, Leeway())
+    vocabulary, cells, weights = case(seed, NUMBERS)
+    box, value = Refiner(vocabulary, cells, weights).refine((), GOAL, THOROUGH, Leeway())
     assert value == pytest.approx(value_of(box, cells, weights), abs=1e-4) and value > 0
     for axis in range(len(NUMBERS)):
         low, high = dict(box).get(axis, ((1, BINS - 1),))[-1]
@@ -75,10 +76,10 @@ def test_no_change_of_one_bound_beats_its_box(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_it_keeps_its_witness_and_cuts_only_where_it_may(seed):
-    grid, lumps, cells, weights = case(seed, [*NUMBERS, NAMES])
+    vocabulary, cells, weights = case(seed, [*NUMBERS, NAMES])
     may_cut = np.random.default_rng(seed).random((2, 4 * BINS)) < 0.7
     witness = cells[weights[:, 1] > 0][0]
-    box, _ = Refiner(grid, lumps, cells, weights).refine(
+    box, _ = Refiner(vocabulary, cells, weights).refine(
         (), GOAL._replace(precision=0.7), THOROUGH, Leeway(witness, may_cut=may_cut)
     )
     assert box and rows_of(box, witness[None])[0]
@@ -93,12 +94,22 @@ def test_it_keeps_its_witness_and_cuts_only_where_it_may(seed):
 
 
 def test_a_lump_of_categories_is_never_parted():
-    grid, lumps, cells, weights = case(0, [NAMES])
+    vocabulary, cells, weights = case(0, [NAMES])
     flagged = np.isin(cells[:, 0], [1, 2, 3])
     weights[:, :2] = np.column_stack([2.0 * flagged - 1, flagged])
-    lumps.leaders[3] = 4
-    box, _ = Refiner(grid, lumps, cells, weights).refine((), GOAL, THOROUGH, Leeway())
+    vocabulary.lumps.leaders[3] = 4
+    box, _ = Refiner(vocabulary, cells, weights).refine((), GOAL, THOROUGH, Leeway())
     assert box == ((0, ((1, 2),)),)
+
+
+@pytest.mark.parametrize(("rows_between", "last_bin"), [(0, 3), (1, 3), (50, 2)])
+def test_a_bound_is_long_only_if_that_gains_more_than_it_costs(rows_between, last_bin):
+    axis = Axis(Column("a", "float64"), np.array([0.0, 0.123456, 0.13, 0.137, 1, 2]))
+    vocabulary = case(0, [axis], costs=(0, 0.02, 0.06, 0.07, 2))[0]
+    cells = np.repeat([1, 2, 3, 5, 6], [200, 200, rows_between, 200, 200]).astype(np.uint16)
+    weights = np.column_stack([np.where(cells <= 2, 1.0, -1.0), cells <= 2, np.ones(len(cells))])
+    box, _ = Refiner(vocabulary, cells[:, None], weights).refine((), GOAL, THOROUGH, Leeway())
+    assert box == ((0, ((1, last_bin),)),)
 
 
 def test_the_cuts_that_matter_are_those_whose_rows_fall_on_average():

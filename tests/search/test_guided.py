@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ def test_a_plain_boundary_is_found_as_it_is():
     label = (table.age.between(30, 44) & (table.debt < 20)) | table.income.isna()
     model = XGBClassifier(n_estimators=30, max_depth=4).fit(table, label)
     texts = set(RuleMiner(min_precision=1.0).fit(model, table).to_pandas()["text"])
-    assert texts == {"30 <= age <= 44 and debt <= 19", "income is missing"}
+    assert texts == {"30 <= age < 45 and debt < 20", "income is missing"}
 
 
 def test_few_flagged_rows_give_a_list_that_holds_on_new_rows_better_than_a_surrogate_tree():
@@ -119,7 +120,8 @@ def test_a_holdout_is_measured_apart():
     model, table, flagged = demo_case()
     other = demo_case(1).table
     rules = demo_miner(max_rules=5).fit(model, table, holdout=other)
-    assert list(rules) == list(demo_rules())
+    assert [replace(counted, held=None) for counted in rules] == list(demo_rules())
+    assert [c.held for c in rules] == [c.counts for c in rules.evaluate(model, other)]
     assert rules.book.holdout == rules.evaluate(model, other).fidelity
 
     book = demo_miner().fit(model, table, holdout=0.25).book
