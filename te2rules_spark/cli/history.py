@@ -73,7 +73,7 @@ class History:
 
     def find(self, location: str, name: str, may_lack_runs: bool = False) -> list[Found]:
         """The files `name` to choose from, best first. `location` is one, its run, or many runs."""
-        if location.endswith(".json") or os.path.isfile(location):
+        if location.endswith((".json", ".txt", ".sql")) or os.path.isfile(location):
             return [Found(location)]
         if storage.holds(location, MANIFEST, self.spark):
             return [Found(storage.join(location, name))]

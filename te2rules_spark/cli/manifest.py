@@ -22,7 +22,7 @@ def book_figures(book: RuleBook) -> dict[str, Any]:
         if book.refresh:
             counts["refresh"] = {fate: len(ids) for fate, ids in asdict(book.refresh).items()}
     settings = without_rare_values(book.used_settings, book)
-    return {"settings": settings, "counts": counts, **_remarks(book)}
+    return {"settings": settings, "counts": counts, **_budget(book), **_remarks(book)}
 
 
 def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
@@ -45,7 +45,8 @@ def explain_figures(summary: ExplainSummary) -> dict[str, Any]:
         for total in summary.drivers
     ]
     settings = without_rare_values(summary.settings, summary.listed)
-    return {"settings": settings, "counts": counts, "drivers": drivers, **_remarks(summary)}
+    figures = {"settings": settings, "counts": counts, "drivers": drivers}
+    return figures | _budget(summary.listed) | _remarks(summary)
 
 
 def versions(spark: Any) -> dict[str, str | None]:
@@ -55,6 +56,10 @@ def versions(spark: Any) -> dict[str, str | None]:
         "spark": None if spark is None else spark.version,
         **{library: metadata.version(library) for library in _LIBRARIES},
     }
+
+
+def _budget(book: RuleBook) -> dict[str, Any]:
+    return {"budget": book.budget and asdict(book.budget), "alarm": book.alarm}
 
 
 def _remarks(result: RuleBook | ExplainSummary) -> dict[str, Any]:
