@@ -1,13 +1,10 @@
 """The spark-submit jobs on two executor JVMs, whose Python gets this package only as the zip."""
 
-import contextlib
 import json
 import os
 import re
 import signal
-import subprocess
 import sys
-import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +14,7 @@ import pytest
 
 from te2rules_spark import RuleList
 from tests.commands.deployment.conftest import clean_environment, new_python, run
+from tests.commands.submitting import submitted
 
 
 @pytest.fixture(scope="module")
@@ -35,68 +33,33 @@ def environment(tmp_path_factory):
     )
 
 
-class Submitted:
-    def __init__(self, process, log):
-        self.process, self.log = process, log
-
-    def wait_until(self, has_happened):
-        while not has_happened():
-            assert self.process.poll() is None, self.log.read_text()[-6000:]
-            time.sleep(0.01)
-
-    def kill_an_executor_once_blocks_are_cached(self):
-        self.wait_until(lambda: re.search(r"\d read: ", self.log.read_text()))
-        children = run("ps", "-ww", "-o", "pid=,args=", "--ppid", self.process.pid).splitlines()
-        executors = [int(line.split()[0]) for line in children if "ExecutorBackend" in line]
-        assert len(executors) == 2
-        os.kill(executors[0], signal.SIGKILL)
-
-    def finish(self):
-        assert self.process.wait(timeout=900) == 0, self.log.read_text()[-6000:]
-        return self.log.read_text()
-
-
 @pytest.fixture
 def submit(shop, checkout, environment, tmp_path):
-    started = []
     shop.monday.assign(part=shop.monday.index % 4).to_parquet(
         tmp_path / "accounts", partition_cols=["part"]
     )
 
     def submit(job, *flags):
-        log = tmp_path / f"{len(started)}.log"
         command = [
-            *(
-                f"{environment['SPARK_HOME']}/bin/spark-submit",
-                "--master",
-                "local-cluster[2,1,1024]",
-            ),
+            f"{environment['SPARK_HOME']}/bin/spark-submit",
+            *("--master", "local-cluster[2,1,1024]"),
             *("--conf", "spark.ui.enabled=false", "--conf", "spark.driver.host=127.0.0.1"),
             *("--conf", "spark.scheduler.minRegisteredResourcesRatio=1"),
-            *(
-                "--py-files",
-                checkout / "dist" / "te2rules_spark.zip",
-                checkout / "jobs" / f"{job}.py",
-            ),
+            *("--py-files", checkout / "dist" / "te2rules_spark.zip"),
+            checkout / "jobs" / f"{job}.py",
             *("--config", shop.config, "--engine", "spark", "--data", "accounts", *flags),
         ]
-        with log.open("w") as out:
-            process = subprocess.Popen(
-                command,
-                cwd=tmp_path,
-                env=environment,
-                stdout=out,
-                stderr=out,
-                start_new_session=True,
-            )
-        started.append(process)
-        return Submitted(process, log)
+        return submitted(command, tmp_path, environment)
 
-    yield submit
-    for process in started:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    return submit
+
+
+def kill_an_executor_once_blocks_are_cached(job):
+    job.wait_until(lambda: re.search(r"\d read: ", job.log.read_text()))
+    children = run("ps", "-ww", "-o", "pid=,args=", "--ppid", job.process.pid).splitlines()
+    executors = [int(line.split()[0]) for line in children if "ExecutorBackend" in line]
+    assert len(executors) == 2
+    os.kill(executors[0], signal.SIGKILL)
 
 
 def only_run(out):
@@ -109,14 +72,12 @@ def in_order(run_folder):
     return json.loads(rows.to_json(orient="records", double_precision=15))
 
 
-@pytest.mark.parametrize("lose_an_executor", [False, True])
-def test_the_jobs_give_the_in_process_result(submit, command, lose_an_executor):
+def test_the_jobs_give_the_in_process_result_though_an_executor_is_lost(submit, command):
     for job, flags in (("mine", []), ("explain", ["--rules", "mine"])):
         command(job, *flags, "--out", f"local-{job}")
-        submitted = submit(job, *flags, "--out", job)
-        if lose_an_executor:
-            submitted.kill_an_executor_once_blocks_are_cached()
-        assert ("Lost executor" in submitted.finish()) >= lose_an_executor
+        with submit(job, *flags, "--out", job) as running:
+            kill_an_executor_once_blocks_are_cached(running)
+            assert "Lost executor" in running.finish()
 
     ours, expected = (RuleList.load(only_run(out) / "rules.json") for out in ("mine", "local-mine"))
     assert len(expected) == 3
@@ -130,10 +91,8 @@ def test_a_job_killed_while_spark_writes_leaves_the_last_good_run(submit, comman
     good = command("explain", *flags)
     before = in_order(good.folder)
 
-    submitted = submit("explain", *flags)
-    submitted.wait_until(lambda: any(Path("explained").glob("*/explanations/_temporary")))
-    os.killpg(submitted.process.pid, signal.SIGKILL)
-    submitted.process.wait()
+    with submit("explain", *flags) as doomed:
+        doomed.wait_until(lambda: any(Path("explained").glob("*/explanations/_temporary")))
 
     assert only_run("explained") == good.folder
     assert in_order(good.folder) == before

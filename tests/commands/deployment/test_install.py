@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -35,12 +36,12 @@ def test_the_wheel_needs_no_spark_until_it_is_asked_for(python, checkout, tmp_pa
 def test_an_install_from_git_runs_with_nowhere_to_cache_its_kernels(python, checkout, tmp_path):
     run(python, "-m", "pip", "uninstall", "--yes", "te2rules-spark")
     run(python, "-m", "pip", "install", f"git+file://{checkout}")
-    (package,) = python.parents[1].glob("lib/*/site-packages/te2rules_spark")
     # A file in a folder's place stops even root, whom permissions do not.
-    for cache in list(package.rglob("__pycache__")):
-        shutil.rmtree(cache, ignore_errors=True)
-        cache.touch()
-    (tmp_path / "home").touch()
-    environment = clean_environment(HOME=tmp_path / "home", XDG_CACHE_HOME=tmp_path / "home")
+    home = tmp_path / "home"
+    for blocked in (home, tmp_path / f"te2rules_spark-{os.geteuid()}"):
+        blocked.touch()
+    environment = clean_environment(HOME=home, XDG_CACHE_HOME=home, TMPDIR=tmp_path)
     command = python.with_name("te2rules-spark")
-    assert_is_a_whole_demo(run(command, "demo", *SMALL, cwd=tmp_path, env=environment), tmp_path)
+    # On Spark, each worker would compile the kernels once more, to show nothing more.
+    out = run(command, "demo", *SMALL, "--engine", "local", cwd=tmp_path, env=environment)
+    assert_is_a_whole_demo(out, tmp_path)
