@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo test test-deployment test-oldest lint dist bench java
+.PHONY: help demo test test-deployment test-lakehouse test-oldest lint dist bench java
 
 help:
 	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
@@ -17,8 +17,19 @@ test: java .venv/has-dev ## Run the tests, then those that use Spark again under
 test-deployment: java .venv/has-dev ## Test fresh installs, and the jobs on a two-executor cluster
 	$(BIN)/python -m pytest tests/commands/deployment
 
-test-oldest: java .venv-oldest/ready ## Run the core tests on the oldest versions (PYTHON: 3.10 or 3.11)
-	.venv-oldest/bin/python -m pytest -m "not slow" --ignore=tests/notebooks --ignore=tests/report
+test-lakehouse: java .venv-lakehouse/ready ## Test the jobs on Delta, Iceberg and S3 (needs Maven and micromamba)
+	.venv-lakehouse/bin/python -m pytest tests/commands/lakehouse
+
+OLDEST := .venv-oldest/bin/python -m pytest
+# These test our own logic, or tools that the oldest stack lacks.
+NOT_ON_OLDEST := tests/notebooks tests/report tests/search/test_guided.py \
+	tests/search/test_holding.py tests/commands/test_config.py tests/commands/test_nights.py
+OLDEST_ON_CONNECT := tests/api/test_spark.py tests/commands/test_catalog.py \
+	tests/commands/test_storage.py
+
+test-oldest: java .venv-oldest/ready ## Run the core tests on the oldest versions (needs Maven, Linux, and PYTHON 3.10 or 3.11)
+	$(OLDEST) -m "not slow" $(addprefix --ignore=,$(NOT_ON_OLDEST))
+	.ci/on-loopback $(OLDEST) --connect -m "spark and not classic_only" $(OLDEST_ON_CONNECT)
 
 lint: .venv/has-dev ## Check style, types and import layers
 	$(BIN)/ruff check
@@ -54,7 +65,25 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 
+MAVEN := mvn --batch-mode --quiet
+
+# Spark 3.5 comes without its Connect server.
 .venv-oldest/ready: setup.py .ci/oldest.txt
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --requirement .ci/oldest.txt --editable .
+	$(MAVEN) dependency:copy -Dartifact=org.apache.spark:spark-connect_2.12:3.5.0 \
+		-DoutputDirectory="$$(echo .venv-oldest/lib/*/site-packages/pyspark/jars)"
+	@touch $@
+
+# Spark has the jars that are left out.
+.venv-lakehouse/ready: setup.py .ci/lakehouse.txt .ci/lakehouse.xml
+	$(PYTHON) -m venv .venv-lakehouse
+	.venv-lakehouse/bin/python -m pip install --quiet --requirement .ci/lakehouse.txt --editable .
+	rm -rf .venv-lakehouse/jars .venv-lakehouse/s3
+	$(MAVEN) --file .ci/lakehouse.xml dependency:copy-dependencies -DincludeScope=runtime \
+		-DincludeGroupIds=io.delta,io.unitycatalog,org.apache.iceberg,org.apache.hadoop,org.xerial,software.amazon \
+		-DexcludeArtifactIds=hadoop-client-api,hadoop-client-runtime,snappy-java \
+		-DoutputDirectory="$(CURDIR)/.venv-lakehouse/jars"
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-lakehouse/s3" \
+		--override-channels --channel conda-forge seaweedfs=4
 	@touch $@
