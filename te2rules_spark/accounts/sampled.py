@@ -12,22 +12,27 @@ from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.flags import Contribution, Contributions
 
+# Exact contributions visit every node, so a very large forest gets a part of the sample.
+_MOST_VISITS, _FEWEST_ROWS = 50_000_000, 64
+
 
 def sampled_contributions(population: Population, ensemble: Ensemble) -> Contributions | None:
     """None if no row is flagged."""
     sample, grid = population.flagged_sample, population.grid
-    if not len(sample.cells):
+    rows = max(_MOST_VISITS // len(population.forest.nodes), _FEWEST_ROWS)
+    cells, copies = sample.cells[:rows], sample.copies[:rows]
+    if not len(cells):
         return None
     examiner = Examiner(
         population.readings[0], Combined.of(ensemble, grid), "all", None, Names.of({})
     )
-    accounts = Accounts(grid, padded(sample.cells.T), {}, len(sample.cells))
+    accounts = Accounts(grid, padded(cells.T), {}, len(cells))
     found = examiner.examine(accounts).contributions
     absolute, positive = (
-        [float(f"{mean:.6g}") for mean in np.average(sizes, axis=0, weights=sample.copies)]
+        [float(f"{mean:.6g}") for mean in np.average(sizes, axis=0, weights=copies)]
         for sizes in (np.abs(found), np.maximum(found, 0))
     )
     columns = map(Contribution, examiner.features, absolute, positive)
     return Contributions(
-        int(sample.copies.sum()), tuple(sorted(columns, key=lambda c: -c.mean_absolute))
+        int(copies.sum()), tuple(sorted(columns, key=lambda c: -c.mean_absolute))
     )
