@@ -11,17 +11,18 @@ from te2rules_spark.kernels.bits import padded
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.features import Names
 from te2rules_spark.rules.flags import Contribution, Contributions
+from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME
 
 # Exact contributions visit every node, so a very large forest gets a part of the sample.
 _MOST_VISITS, _FEWEST_ROWS = 50_000_000, 64
 
 
 def sampled_contributions(population: Population, ensemble: Ensemble) -> Contributions | None:
-    """None if no row is flagged."""
+    """None if so few rows are flagged that their means would describe single accounts."""
     sample, grid = population.flagged_sample, population.grid
     rows = max(_MOST_VISITS // len(population.forest.nodes), _FEWEST_ROWS)
     cells, copies = sample.cells[:rows], sample.copies[:rows]
-    if not len(cells):
+    if copies.sum() < FEWEST_ROWS_TO_NAME:
         return None
     examiner = Examiner(
         population.readings[0], Combined.of(ensemble, grid), "all", None, Names.of({})
@@ -33,6 +34,4 @@ def sampled_contributions(population: Population, ensemble: Ensemble) -> Contrib
         for sizes in (np.abs(found), np.maximum(found, 0))
     )
     columns = map(Contribution, examiner.features, absolute, positive)
-    return Contributions(
-        int(copies.sum()), tuple(sorted(columns, key=lambda c: -c.mean_absolute))
-    )
+    return Contributions(int(copies.sum()), tuple(sorted(columns, key=lambda c: -c.mean_absolute)))

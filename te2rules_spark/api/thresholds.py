@@ -17,7 +17,7 @@ STAND_IN = 0.5
 """A threshold that any model accepts, to plan with until `top` has found the real one."""
 
 # A flag rate has changed sharply if it has moved by this factor, and by more than chance.
-_SHARP_FACTOR = 1.5
+_SHARP_FACTOR = 1.25
 # Ties are worth a sentence if they leave this share of the budget unused.
 _MUCH_UNUSED = 0.05
 
@@ -75,8 +75,9 @@ def budget_notes(population: Population) -> list[str]:
         return []
     if [budget.rows, budget.flagged] != population.census.budgeted.tolist():
         return [
-            f"This table is a queue, so top={budget.top:g} was not applied to it. It was flagged "
-            f"at the threshold saved with the list, {budget.threshold!r}."
+            f"This table is taken for a queue, so it was flagged at the threshold saved with the "
+            f"list, {budget.threshold!r}. To flag top={budget.top:g} of the table itself, set "
+            "population=True (--population true)."
         ]
     allowed = Budget.rows_allowed(budget.top, budget.rows)
     if not allowed:

@@ -44,14 +44,11 @@ class Outcomes:
     matched: Rate | None
     """Among the rows that a rule of the list matches."""
 
-    def for_sharing(self) -> Outcomes:
-        return Outcomes(*map(_unless_few, vars(self).values()))
-
 
 @dataclass(frozen=True)
 class Segment:
     values: tuple[Category | None, ...]
-    """One for each column of `by`, with None for null. Empty for the pool of small segments."""
+    """One for each column of `by`, with None for null. Empty for a pool of small ones alone."""
     rows: int
     flagged: int
     covered: int
@@ -64,13 +61,15 @@ class Segment:
     """Likewise, those of them that are flagged."""
     outcomes: Outcomes | None = None
     pooled: int = 0
-    """How many segments this one stands for, if it is the pool."""
+    """How many small segments are counted in this one."""
 
     @property
     def name(self) -> str:
-        if self.pooled:
-            return f"({self.pooled:,} small segment{'s' * (self.pooled > 1)})"
-        return ", ".join("(missing)" if value is None else str(value) for value in self.values)
+        own = ", ".join("(missing)" if value is None else str(value) for value in self.values)
+        small = f"{self.pooled:,} small segment{'s' * (self.pooled > 1)}"
+        if not self.pooled:
+            return own
+        return f"{own} and {small}" if self.values else f"({small})"
 
     @property
     def flag_rate(self) -> Rate:
@@ -94,7 +93,7 @@ class Breakdown:
 
     by: tuple[str, ...] = ()
     segments: tuple[Segment, ...] = ()
-    """In the order of their values, with null and then the pool last. Empty without `by`."""
+    """In the order of their values, with null last, or a pool of small ones. Empty without `by`."""
     label_col: str | None = None
     outcome: str | None = None
     """What counts as the outcome, such as "defaulted = 1"."""
@@ -105,32 +104,53 @@ class Breakdown:
 
     def for_sharing(self) -> Breakdown:
         """With small segments pooled, and without the outcomes of a few accounts."""
-        segments = (
-            replace(each, outcomes=each.outcomes and each.outcomes.for_sharing())
-            for each in _with_small_ones_pooled(self.segments)
-        )
+        segments = _with_small_ones_pooled(self.segments)
+        if self.outcomes is None:
+            return replace(self, segments=tuple(segments))
+        by_kind = zip(*(vars(each.outcomes).values() for each in segments), strict=True)
+        shared = map(Outcomes, *map(_withholding, by_kind)) if segments else ()
         return replace(
             self,
-            segments=tuple(segments),
-            outcomes=self.outcomes and self.outcomes.for_sharing(),
-            rule_outcomes={rule: r for rule, r in self.rule_outcomes.items() if _unless_few(r)},
+            segments=tuple(replace(s, outcomes=o) for s, o in zip(segments, shared, strict=True)),
+            outcomes=Outcomes(*(_withholding([r])[0] for r in vars(self.outcomes).values())),
+            rule_outcomes={
+                rule: r for rule, r in self.rule_outcomes.items() if not _is_few(r.rows)
+            },
         )
 
 
-def _unless_few(rate: Rate | None) -> Rate | None:
-    return None if rate and 0 < rate.rows < FEWEST_ROWS_TO_NAME else rate
+def _is_few(rows: int) -> bool:
+    return 0 < rows < FEWEST_ROWS_TO_NAME
+
+
+def _to_hide(sizes: Sequence[int]) -> list[int]:
+    """The places of the small parts of a whole, the smallest first.
+
+    If they are small even together the next smallest joins them, or the total would give them away.
+    """
+    hidden: list[int] = []
+    for place in sorted(range(len(sizes)), key=sizes.__getitem__):
+        if _is_few(sizes[place]) or _is_few(sum(sizes[each] for each in hidden)):
+            hidden.append(place)
+    return hidden
+
+
+def _withholding(rates: Sequence[Rate]) -> list[Rate | None]:
+    hidden = _to_hide([rate.rows for rate in rates])
+    return [None if place in hidden else rate for place, rate in enumerate(rates)]
 
 
 def _with_small_ones_pooled(segments: Sequence[Segment]) -> list[Segment]:
-    """A pool that is itself small takes in the next smallest, or the totals would give it away."""
-    small: list[Segment] = []
-    for segment in sorted(segments, key=lambda each: each.rows):
-        pooled_rows = sum(each.rows for each in small)
-        if segment.rows < FEWEST_ROWS_TO_NAME or 0 < pooled_rows < FEWEST_ROWS_TO_NAME:
-            small.append(segment)
-    pooled = {each.values for each in small}
-    kept = [each for each in segments if each.values not in pooled]
-    return [*kept, _pool(small)] if small else kept
+    """A larger segment that has to join the pool gives it its name and its place."""
+    hidden = _to_hide([segment.rows for segment in segments])
+    if not hidden:
+        return list(segments)
+    pool, last = _pool([segments[place] for place in hidden]), hidden[-1]
+    kept = {place: each for place, each in enumerate(segments) if place not in hidden}
+    if _is_few(segments[last].rows):
+        return [*kept.values(), pool]
+    kept[last] = replace(pool, values=segments[last].values, pooled=pool.pooled - 1)
+    return [kept[place] for place in sorted(kept)]
 
 
 def _pool(segments: Sequence[Segment]) -> Segment:

@@ -14,6 +14,7 @@ from te2rules_spark import InputError, RuleList, RuleMiner
 from te2rules_spark.data.labels import outcomes_of
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.rules.saved import to_json
+from te2rules_spark.rules.segments import Breakdown, Outcomes, Rate, Segment
 from tests import naive
 from tests.cases import random_case
 
@@ -130,10 +131,37 @@ def test_what_is_for_sharing_pools_small_segments(tmp_path):
         assert "isle" not in text
         assert "lone rock" not in text
     # The five rows of two small segments could be told from the totals, so a third joins them.
-    assert loaded.segments["region"].iloc[-1] == "(3 small segments)"
+    assert loaded.segments["region"].str.endswith(" and 2 small segments").sum() == 1
     assert loaded.segments["rows"].min() >= 10
     totals = [*COUNTS, "labelled", "outcomes"]
     assert loaded.segments[totals].sum().equals(counted().segments[totals].sum())
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([10, 50], {"0": 10, "1": 50}),
+        ([6, 50, 4], {"1": 50, "(2 small segments)": 10}),
+        ([20, 1, 50], {"0 and 1 small segment": 21, "2": 50}),
+        ([3], {"(1 small segment)": 3}),
+    ],
+)
+def test_no_small_segment_can_be_told_from_the_totals(sizes, expected):
+    segments = tuple(Segment((n,), rows, 0, 0, 0, {}, {}) for n, rows in enumerate(sizes))
+    shared = Breakdown(("x",), segments).for_sharing().segments
+    assert [(each.name, each.rows) for each in shared] == list(expected.items())
+
+
+def test_a_withheld_outcome_cannot_be_told_from_the_totals():
+    rates = [Rate(1, 1), Rate(0, 0), Rate(5, 30), Rate(5, 20)]
+    segments = tuple(
+        Segment((n,), 100, 0, 0, 0, {}, {}, Outcomes(Rate(9, 99), rate, rate))
+        for n, rate in enumerate(rates)
+    )
+    totals = Outcomes(Rate(36, 396), Rate(11, 51), Rate(11, 51))
+    shared = Breakdown(("x",), segments, outcomes=totals).for_sharing()
+    assert [each.outcomes.flagged for each in shared.segments] == [None, *rates[1:3], None]
+    assert shared.outcomes == totals
 
 
 def test_the_outcomes_of_a_few_accounts_are_not_shared():
@@ -141,6 +169,7 @@ def test_the_outcomes_of_a_few_accounts_are_not_shared():
     few = rules().evaluate(model, table[:20], label_col="label").book
     small = {rule for rule, rate in few.whole_breakdown.rule_outcomes.items() if 0 < rate.rows < 10}
     assert small
+    assert rules().evaluate(model, table[:9]).book.contributions is None
     assert few.breakdown.rule_outcomes.keys() == few.whole_breakdown.rule_outcomes.keys() - small
 
 
