@@ -40,7 +40,7 @@ def stored_card(row: Any, id_col: str | None, book: RuleBook | None, tail: RuleB
         # An empty list may also mean that none were sought, so the card says nothing of it.
         clears_if=_entries(fields.get("clears_if")) or None,
         carried={str(n): v for n, v in fields.items() if n != id_col and n not in _NOT_CARRIED},
-        book=book and book.as_run_with(tail),
+        book=book and _as_run(book, tail),
     )
     if fields["status"] == "unexplained":
         return replace(card, notes=("The run's report says why no rule explains it.",))
@@ -62,6 +62,14 @@ def account_name(id_col: str, value: Any) -> str:
     """A pandas row of numbers holds its id as a float."""
     is_whole = isinstance(value, float) and value.is_integer()
     return f"{id_col} {int(value) if is_whole else value}"
+
+
+def _as_run(book: RuleBook, tail: RuleBook | None) -> RuleBook:
+    """Under `top` the cut differs from run to run, and only the run's tail knows it."""
+    book = book.as_run_with(tail)
+    if book.used_settings.get("top") and not (tail and tail.budget):
+        return replace(book, scale=replace(book.scale, cut=None))
+    return book
 
 
 def _with_its_rule(card: Card, tail: RuleBook | None) -> Card:

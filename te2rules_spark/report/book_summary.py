@@ -91,12 +91,7 @@ def _figures(book: RuleBook) -> list[Figure]:
         figures = [wrong_matches(now, "on this table", book)]
         if book.has_history:
             explained = f"of flagged rows were explained {then(book)}"
-            figures += [
-                wrong_matches_then(book, before, "in-sample"),
-                wrong_matches_then(book, held, "on held-out rows")
-                if held
-                else Figure(before.covered, before.flagged, explained),
-            ]
+            figures += [wrong_matches_then(book), Figure(before.covered, before.flagged, explained)]
         return of_some_rows(*figures, flag_rate)
     figures = [wrong_matches(now, "in-sample", book)]
     if held:
@@ -176,7 +171,7 @@ def _entry(number: int, counted: CountedRule, book: RuleBook) -> Entry:
     if book.evaluated_with:
         history, mark = drift.history(counted, book, "row"), drift.mark(counts, book)
     else:
-        mark = held and drift.held_out_mark(held, book)
+        mark = drift.held_out_mark(held, book) if held else None
         history = (
             (f"held out: {evidence(held.positives, held.support, 'row', bar)}",) if held else ()
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 from te2rules_spark.report.summary import Mark, then
@@ -17,6 +18,8 @@ from te2rules_spark.report.wording import (
 from te2rules_spark.rules.book import NO_MODEL, CountedRule, Counts, RuleBook
 
 _IDLE = Mark("idle", "doubt")
+# Up to so many wrong matches, Wilson's interval is too narrow, so the exact test must agree.
+_FEW_WRONG = 20
 
 
 def mark(counts: Counts, book: RuleBook) -> Mark | None:
@@ -25,8 +28,18 @@ def mark(counts: Counts, book: RuleBook) -> Mark | None:
         return _IDLE
     if counts.precision < settings["min_precision"]:
         firm, doubtful = _falls(book)
-        return firm if counts.precision_interval()[1] < settings["min_precision"] else doubtful
+        return firm if _is_beyond_chance(counts, settings["min_precision"]) else doubtful
     return Mark("below min_support", "doubt") if counts.support < settings["min_support"] else None
+
+
+def _is_beyond_chance(counts: Counts, bar: float) -> bool:
+    if counts.precision_interval()[1] >= bar:
+        return False
+    rows, wrong = counts.support, counts.support - counts.positives
+    if wrong > _FEW_WRONG:
+        return True
+    fewer = sum(math.comb(rows, n) * (1 - bar) ** n * bar ** (rows - n) for n in range(wrong))
+    return fewer > 0.975
 
 
 def held_out_mark(held: Counts, book: RuleBook) -> Mark | None:

@@ -94,7 +94,7 @@ def _figures(run: ExplainSummary) -> list[Figure]:
     wrong = (
         wrong_matches(book.fidelity, "on this table", book)
         if run.counted_here
-        else wrong_matches_then(book, book.fidelity, "in-sample")
+        else wrong_matches_then(book)
     )
     figures = [
         wrong._replace(label=wrong.label.replace("of matches", "of the list's matches")),

@@ -32,12 +32,11 @@ def _uncited(book: RuleBook) -> list[str]:
     if not uncited:
         return []
     labels = some_of([names.label(name) for name in uncited])
-    barred = f"No mined rule may name {labels} (cite: false)"
+    subject = f"The {verb(len(uncited), 'column', 'columns')} with cite: false ({labels})"
     share = contributions.share_of(uncited) if contributions else math.nan
     if not contributions or math.isnan(share):
-        return [f"{barred}, but the model may still use {verb(len(uncited), 'it', 'them')}."]
-    holds = verb(len(uncited), "That column holds", "Those columns hold")
+        return [f"{subject} may still be used by the model."]
     return [
-        f"{barred}. {holds} {percent(share)} of the contributions to the model's scores, "
-        f"in a sample of {count(contributions.sampled, 'flagged row')}."
+        f"{subject} {verb(len(uncited), 'holds', 'hold')} {percent(share)} of the contributions "
+        f"to the model's scores, in a sample of {count(contributions.sampled, 'flagged row')}."
     ]

@@ -106,6 +106,7 @@ def _environment() -> Environment:
         interval=wording.interval,
         rate_axes=charts.rate_axes,
         most_indexed=_MOST_INDEXED,
+        numbered_rules=wording.numbered_rules,
         part_of=wording.part_of,
         percent=wording.percent,
         rule_sql=rule_sql,

@@ -60,20 +60,18 @@ def _agreement(book: RuleBook, segments: Sequence[Segment], by: str) -> Table:
 def _hit_rates(book: RuleBook, segments: Sequence[Segment], most_rules: int) -> Table:
     rows = []
     for number, counted in enumerate(book.rules[:most_rules], start=1):
-        if not counted.counts.support:
-            continue
-        rates = {segment.values: segment.hit_rate(counted.rule.id) for segment in segments}
-        most = max(segments, key=lambda segment: rates[segment.values].interval()[0])
-        others = (segment for segment in segments if segment is not most)
-        least = min(others, key=lambda segment: rates[segment.values].interval()[1])
-        rows.append(
-            (f"rule {number}", _name(most), rates[most.values], _name(least), rates[least.values])
-        )
+        rates = [(_name(segment), segment.hit_rate(counted.rule.id)) for segment in segments]
+        # The ends of the intervals rank the segments, so that a small one does not lead by luck.
+        often = max(rates, key=lambda named: named[1].interval()[0])
+        seldom = min(rates, key=lambda named: named[1].interval()[1])
+        if often[1].interval()[0] > seldom[1].interval()[1]:
+            rows.append((f"rule {number}", *often, *seldom))
     return Table(
-        "Where each rule matches most and least often",
-        ("", "most often in", "share of its rows", "least often in", "share of its rows"),
+        "Rules that match some segments more often than others",
+        ("", "often in", "share of its rows", "seldom in", "share of its rows"),
         rows,
-        "Segments are ranked by the ends of their intervals, so a small one does not lead by luck.",
+        "A rule is listed if the intervals of two segments do not overlap, with the two that lie "
+        "farthest apart." + " There is no such rule." * (not rows),
         has_one_axis=True,
     )
 
@@ -81,8 +79,8 @@ def _hit_rates(book: RuleBook, segments: Sequence[Segment], most_rules: int) -> 
 def _outcomes(breakdown: Breakdown, by: str) -> Table:
     named = [(_ALL, breakdown.outcomes), *((_name(s), s.outcomes) for s in breakdown.segments)]
     rows = [(name, *_rates(outcomes)) for name, outcomes in named if outcomes]
-    header = (by, "of all rows", "of rows that the model flags", "of rows that the list matches")
-    return Table(f"Share with {breakdown.outcome}", header, rows, has_one_axis=True)
+    header = (by, "of all rows", "of rows the model flags", "of rows the list matches")
+    return Table(f"The real rate of {breakdown.outcome}", header, rows, has_one_axis=True)
 
 
 def _rates(outcomes: Outcomes) -> list[str | Rate]:

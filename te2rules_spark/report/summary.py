@@ -115,9 +115,10 @@ def then(book: RuleBook) -> str:
     return "when first counted" if book.is_edited else "at mining"
 
 
-def wrong_matches_then(book: RuleBook, fidelity: Fidelity, where: str) -> Figure:
-    when = then(book) if book.is_edited else f"{where}, at mining"
-    return wrong_matches(fidelity, "", book)._replace(label=f"of matches were wrong {when}")
+def wrong_matches_then(book: RuleBook) -> Figure:
+    when = then(book) if book.is_edited else "in-sample, at mining"
+    figure = wrong_matches(book.mined_fidelity, when, book)
+    return figure._replace(label=f"of matches were wrong {when}")
 
 
 def wrong_matches(fidelity: Fidelity, where: str, book: RuleBook) -> Figure:

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from te2rules_spark.errors import InputError
-from te2rules_spark.report.account import show_explanation
-from tests.report.books import explanation
+from te2rules_spark.report.account import show_explanation, stored_card
+from te2rules_spark.rules.book import Scale
+from te2rules_spark.rules.flags import Budget
+from tests.report.books import explanation, small_book
 
 EXPECTED = """\
 account_id 007 is flagged, with score 0.988
@@ -117,3 +121,12 @@ def test_names_and_values_stay_text():
     card = show_explanation(with_findings(drivers=drivers))
     assert "\x1b" not in str(card)
     assert "<script>" not in card.to_html() and "&lt;script&gt;" in card._repr_html_()
+
+
+def test_under_a_budget_a_card_gives_the_cut_of_its_own_run_or_none():
+    fixed = small_book(scale=Scale(cut=0.5))
+    book = replace(fixed, settings={**fixed.settings, "top": 0.01})
+    tail = replace(book, scale=Scale(cut=0.7), budget=Budget(0.01, 0.7, 1000, 10))
+    assert "(the cut is 0.5)" in str(stored_card(explanation(), None, fixed, None))
+    assert "the cut" not in str(stored_card(explanation(), None, book, None))
+    assert "(the cut is 0.7)" in str(stored_card(explanation(), None, book, tail))

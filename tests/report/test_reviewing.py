@@ -202,6 +202,7 @@ def test_segments_are_pooled_and_outcomes_are_set_apart_from_agreement(visit):
     rows = texts(page, ".figures tbody tr")
     assert any(row.startswith("south 0.75% 299 of 39,992 · 0.67% to 0.84%") for row in rows)
     assert any(row.startswith("rule 1 north 1.4% 700 of 50,000") for row in rows)
+    assert not any(row.startswith("rule 2") for row in rows)  # Its intervals overlap.
     assert texts(page, ".rules .outcome")[:2] == [
         "Real outcome: defaulted = 1",
         "320 of 800 (40.0%), 95% interval 36.7% to 43.4%",
@@ -214,5 +215,5 @@ def test_a_refresh_gives_each_retired_rule_its_cause_and_successor(visit):
         assert texts(visit(html), ".retired td") == [
             "Was rule 2 if logins >= 90 r0123456789ab",
             "Its precision fell to 80%.",
-            f"Now rule 3 {book.rules[2].rule.id} logins >= 90 became >= 100",
+            f"Rule 3 {book.rules[2].rule.id} logins >= 90 became >= 100",
         ]

@@ -54,6 +54,9 @@ def test_a_shortfall_that_chance_could_explain_is_marked_so():
     text = book_text(replace(book, rules=rules))
     assert "[below 95%, perhaps by chance]" in text
     assert "(95.0%)" not in text
+    # A rule that is right 95% of the time misses one of two rows on one night in ten.
+    rules = (replace(book.rules[0], counts=Counts(2, 1, 1, 1)),)
+    assert "[below 95%, perhaps by chance]" in book_text(replace(book, rules=rules))
 
 
 def test_another_model_is_named():
@@ -142,8 +145,8 @@ def test_a_budget_and_the_uncited_share_are_in_both_reports():
     book = replace(books.weighed_book(), budget=Budget(0.0125, 0.78125, 101_200, 1200))
     for text in map(flat, (book_text(book), explain_text(books.explain_run(listed=book)))):
         assert "budget of 1.25% gives the threshold 0.78125, which flags 1,200 of 101,200" in text
-        assert "Years as a customer (cite: false). That column holds 32.0% of the" in text
-    assert "may still use it" in flat(book_text(replace(book, contributions=None)))
+        assert "cite: false (Years as a customer) holds 32.0% of the contributions" in text
+    assert "may still be used by the model" in flat(book_text(replace(book, contributions=None)))
 
 
 def test_segments_have_intervals_and_outcomes_stand_apart():
