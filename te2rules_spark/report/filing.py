@@ -68,10 +68,14 @@ def facts(filing: Filing, book: RuleBook) -> dict[str, str]:
         "List": f"{count(len(book.rules), 'rule')} ({_fingerprint(book)})"
         + ", edited by hand" * book.is_edited,
         "Refresh": _refresh(filing, book),
-        "Page made": f"{datetime.now(timezone.utc):%Y-%m-%d} (UTC)",
+        "Page made": today(),
         "Gates passed": ", ".join(gate.name for gate in filing.gates if gate.passed),
     }
     return {title: text for title, text in known.items() if text}
+
+
+def today() -> str:
+    return f"{datetime.now(timezone.utc):%Y-%m-%d} (UTC)"
 
 
 def _fingerprint(book: RuleBook) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from te2rules_spark.report.explain_summary import (
     drivers_table,
     summarize_explain,
 )
-from te2rules_spark.report.filing import UNFILED, Filing
+from te2rules_spark.report.filing import UNFILED, Filing, today
 from te2rules_spark.report.summary import then
 from te2rules_spark.rules.book import ExplainSummary, RuleBook
 from te2rules_spark.rules.comparison import Comparison
@@ -73,9 +74,11 @@ def explain_html(summary: ExplainSummary, filing: Filing = UNFILED) -> str:
     )
 
 
-def comparison_html(comparison: Comparison) -> str:
-    """What changed between two lists, as one file that needs no network."""
-    return render("comparison.html", summary=summarize_comparison(comparison))
+def comparison_html(comparison: Comparison, older: str = "", newer: str = "") -> str:
+    """What changed between two lists, as one file. `older` and `newer` say where they are."""
+    known = {"Earlier list": older, "Newer list": newer, "Page made": today()}
+    summary = replace(summarize_comparison(comparison), facts={n: v for n, v in known.items() if v})
+    return render("comparison.html", summary=summary)
 
 
 def comparison_fragment(comparison: Comparison) -> str:

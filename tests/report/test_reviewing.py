@@ -70,6 +70,8 @@ def test_a_page_names_what_it_is_about(visit):
     from_api = facts(book_html(books.refreshed_book()))
     assert list(from_api) == ["Model", "List", "Refresh", "Page made"]
     assert from_api["List"] == known["List"]
+    compared = facts(comparison_html(books.refreshed_book().comparison, "may.json", "june.json"))
+    assert (compared["Earlier list"], compared["Newer list"]) == ("may.json", "june.json")
 
 
 def test_a_search_for_a_rule_that_is_not_written_out_says_where_it_is(visit):
