@@ -19,8 +19,13 @@ max_rules: 50                 # or `all`: as many as it takes to cover every fla
 min_support: 1                # fewest rows that a rule may match
 method: guided                # or `paper`: Algorithm 1 of the TE2Rules paper
 seed: 0
+# max_conditions: 5           # most columns that a rule may name
 # num_stages: 3               # most tree nodes joined into one candidate
 # time_limit: 600             # seconds after which the search stops with what it has
+
+# Also count per segment, and against what really happened
+# by: [country]
+# label_col: charged_back
 
 # Gates. A list that fails one is written, but later runs pass it over.
 min_list_precision: 0.8       # least share of the list's matches that are flagged
@@ -28,6 +33,7 @@ min_explained: 0.5            # least share of the flagged rows that the list co
 
 # What "flagged" means. Later runs inherit these from the saved list.
 # threshold: 0.8              # a score above this; by default, the model's own verdict
+# top: 0.01                   # or an alert budget: at most this share of the rows
 # target: fraud               # the class to explain; by default, the positive one
 # prediction_col: flagged     # production's flags, which must agree with the model's
 
@@ -35,6 +41,7 @@ min_explained: 0.5            # least share of the flagged rows that the list co
 # features:
 #   late_90: {label: Payments over 90 days late, code: R01, fixed: true}
 #   utilization: {label: Share of credit used, format: .0%, direction: down}
+#   age: {fixed: true, cite: false}       # no rule names it
 
 # What the model does not store. Later runs inherit these too.
 # feature_cols: [age, country, orders_30d]

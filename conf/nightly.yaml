@@ -11,6 +11,8 @@ data: risk.accounts                   # a catalog table, or files such as s3://b
 where: snapshot_date = '{run_date}'
 population: true                      # data holds every account, however many are flagged tonight
 min_precision: 0.95
+# top: 0.01                           # an alert budget: flag at most this share of the rows
+# max_conditions: 5                   # most columns that a rule may name
 # features: features.yaml             # labels, formats, and what may change to clear a flag
 min_list_precision: 0.8               # a gate: least share of the list's matches that are flagged
 
@@ -24,6 +26,8 @@ mine:
 evaluate:
   rules: out/rules                    # the newest complete run there that passed its gates
   out: out/evaluated
+  by: [country]                       # also count per segment
+  # label_col: charged_back           # and each rule's real rate of this outcome
   min_explained: 0.5
 
 explain:

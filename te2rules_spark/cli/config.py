@@ -48,7 +48,7 @@ def job_options(job: str, flags: Mapping[str, Any], config_path: str | None = No
         if other != job and other in config:
             mistakes += _mistakes_in_section(other, config)
     try:
-        options = validated(JOBS[job], {**_values_for(job, config), **flags})
+        options = validated(JOBS[job], _overridden(_values_for(job, config), flags))
     except InputError as error:
         mistakes += str(error).splitlines()
     else:
@@ -118,7 +118,14 @@ def _read(path: str) -> dict[str, Any]:
 
 def _values_for(job: str, config: Mapping[str, Any]) -> dict[str, Any]:
     keys = JOBS[job].model_fields.keys() - JOBS[job].unused
-    return {key: value for key, value in config.items() if key in keys} | config.get(job, {})
+    return _overridden({key: config[key] for key in config if key in keys}, config.get(job, {}))
+
+
+def _overridden(values: Mapping[str, Any], winners: Mapping[str, Any]) -> dict[str, Any]:
+    """`top` and `threshold` answer one question, so either takes the place of both."""
+    cuts = {"top", "threshold"}
+    losers = cuts if cuts & winners.keys() else set()
+    return {key: value for key, value in values.items() if key not in losers} | dict(winners)
 
 
 def _mine_section(config: Mapping[str, Any], options: ExplainOptions) -> dict[str, Any]:

@@ -6,15 +6,25 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from te2rules_spark import __version__
 from te2rules_spark.cli.config import parse_yaml
-from te2rules_spark.cli.options import JOBS, DemoOptions, EngineOptions
+from te2rules_spark.cli.list_options import CompareOptions, ListOptions, SqlOptions
+from te2rules_spark.cli.options import JOBS, DemoOptions, ReadingOptions
 from te2rules_spark.cli.why_options import WhyOptions
 from te2rules_spark.settings import Settings
 
-_COMMANDS: dict[str, type[EngineOptions]] = {"demo": DemoOptions, **JOBS, "why": WhyOptions}
+_COMMANDS: dict[str, type[BaseModel]] = {
+    "demo": DemoOptions,
+    **JOBS,
+    "why": WhyOptions,
+    "compare": CompareOptions,
+    "sql": SqlOptions,
+}
+_GROUPS = {"gate": "gates (exit code 3)", "edit": "edits, made before the list is counted"}
+_METAVARS = {"add": "RULE", "drop": "ID"}
 _WHY_USAGE = """%(prog)s ID --run RUN
        %(prog)s [ID] --run RUN --account FILE [COLUMN=VALUE ...] [--before FILE]
        %(prog)s --model MODEL --rules RULES COLUMN=VALUE [...]"""
@@ -48,26 +58,33 @@ def parse_flags(argv: Sequence[str] | None) -> dict[str, Any]:
     return vars(flags)
 
 
-def _add_flags(command: argparse.ArgumentParser, schema: type[EngineOptions]) -> None:
-    if schema is not DemoOptions:
+def _add_flags(command: argparse.ArgumentParser, schema: type[BaseModel]) -> None:
+    if issubclass(schema, ReadingOptions):
         command.add_argument("--config", metavar="FILE", help="a YAML file; flags win over it")
-    gates = command.add_argument_group("gates (exit code 3)")
+    groups = {prefix: command.add_argument_group(title) for prefix, title in _GROUPS.items()}
     settings = command.add_argument_group("settings")
     for name, field in sorted(schema.model_fields.items(), key=lambda f: not f[1].is_required()):
         if not (text := field.description):
             continue
-        group = gates if text.startswith("gate: ") else command
+        prefix, _, rest = text.partition(": ")
+        group, text = (groups[prefix], rest) if prefix in groups else (command, text)
         if name in Settings.model_fields:
             group = settings
         if not field.is_required() and field.default:
             text += f" (default: {field.default})"
-        text = text.removeprefix("gate: ").replace("%", "%%")
-        if name in schema.unused:
+        text = text.replace("%", "%%")
+        if name in getattr(schema, "unused", ()):
             text = argparse.SUPPRESS  # It is still parsed, so that the error can give the reason.
-        group.add_argument(_flag(name), dest=name, help=text, **_shape(name, field))
+        if issubclass(schema, ListOptions) and name in schema.bare_words:
+            count = None if field.is_required() else "?"
+            group.add_argument(name, help=text, metavar=name.upper(), nargs=count)
+        else:
+            group.add_argument(_flag(name), dest=name, help=text, **_shape(name, field))
 
 
-def _usage(schema: type[EngineOptions]) -> str:
+def _usage(schema: type[BaseModel]) -> str | None:
+    if issubclass(schema, ListOptions):
+        return None
     if schema is WhyOptions:
         return _WHY_USAGE
     required = [name for name, field in schema.model_fields.items() if field.is_required()]
@@ -93,7 +110,7 @@ def _shape(name: str, field: FieldInfo) -> dict[str, Any]:
             number = ["N"] if int in get_args(field.annotation) else []
             return {"metavar": "|".join([*get_args(kind), *number])}
         if get_origin(kind) is list:
-            return {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+            return {"nargs": "+", "action": "extend", "metavar": _METAVARS.get(name, "COLUMN")}
         if get_origin(kind) is dict:
             return {"action": _Json, "metavar": "JSON"}
     return {}

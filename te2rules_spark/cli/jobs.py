@@ -19,7 +19,9 @@ from te2rules_spark.cli.history import Found, PastRun, is_same_place
 from te2rules_spark.cli.options import EvaluateOptions, ExplainOptions, JobOptions, MineOptions
 from te2rules_spark.cli.steps import Outcome, Run
 from te2rules_spark.cli.tables.catalog import DatedTable
+from te2rules_spark.errors import InputError
 from te2rules_spark.report import html, terminal, tracking
+from te2rules_spark.rules.book import NO_MODEL
 from te2rules_spark.rules.saved import to_json
 
 _LOG = logging.getLogger("te2rules_spark")
@@ -48,7 +50,13 @@ def _mined(run: Run, options: MineOptions) -> RuleList:
     if isinstance(holdout, str):
         holdout = run.table("holdout", holdout, options.holdout_where)
     return RuleMiner(**_settings_for(RuleMiner, options)).fit(
-        run.ensemble, data, previous=run.rules, holdout=holdout, scratch=options.scratch
+        run.ensemble,
+        data,
+        previous=run.rules,
+        holdout=holdout,
+        by=options.by or None,
+        label_col=options.label_col,
+        scratch=options.scratch,
     )
 
 
@@ -56,11 +64,24 @@ def evaluate(options: EvaluateOptions, spark: Any) -> Outcome:
     run = Run("evaluate", options, spark)
     _load_list(run, options.rules)
     assert run.rules is not None
-    data = run.table("data", options.data, options.where)
-    settings = _settings_for(RuleList.evaluate, options)
-    return run.finish_list(
-        run.rules.evaluate(run.ensemble, data, scratch=options.scratch, **settings)
+    run.rules = _edited(run.rules, options)
+    counted = run.rules.evaluate(
+        run.ensemble,
+        run.table("data", options.data, options.where),
+        by=options.by or None,
+        label_col=options.label_col,
+        scratch=options.scratch,
+        **_settings_for(RuleList.evaluate, options),
     )
+    return run.finish_list(counted)
+
+
+def _edited(rules: RuleList, options: EvaluateOptions) -> RuleList:
+    ids = [counted.rule.id for counted in rules]
+    if absent := [rule_id for rule_id in options.drop if rule_id not in ids]:
+        raise InputError(f"drop names {absent[0]}, but {options.rules} has no rule with that id.")
+    rules = rules[: options.first].without(set(options.drop) & set(ids[: options.first]))
+    return rules.adding(options.add) if options.add else rules
 
 
 def explain(options: ExplainOptions, spark: Any) -> Outcome:
@@ -69,7 +90,9 @@ def explain(options: ExplainOptions, spark: Any) -> Outcome:
     found, previous = _load_list_and_tail(run, options)
     assert run.rules is not None
     refresh = None
-    if options.refresh and not is_mined_from(run.rules.book, run.ensemble):
+    # Rules that were only ever written by hand have no model that could have changed.
+    is_stale = run.rules.book.model != NO_MODEL and not is_mined_from(run.rules.book, run.ensemble)
+    if options.refresh and is_stale:
         refresh = _refresh(run, options, found)
     data = run.table("data", options.data, options.where)
     reference = options.reference and run.table(

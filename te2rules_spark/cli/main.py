@@ -12,6 +12,7 @@ from typing import Any
 
 from te2rules_spark.cli.config import job_options
 from te2rules_spark.cli.flags import parse_flags
+from te2rules_spark.cli.list_options import CompareOptions, SqlOptions
 from te2rules_spark.cli.options import DemoOptions, JobOptions
 from te2rules_spark.cli.session import spark_session
 from te2rules_spark.cli.why_options import WhyOptions, why_options
@@ -49,10 +50,24 @@ def _run(command: str, flags: dict[str, Any]) -> int:
 
         run_demo(demo_options)
         return DONE
+    if command in ("compare", "sql"):
+        return _on_lists(command, flags)
     config = flags.pop("config", None)
     if command == "why":
         return _why(why_options(flags, config))
     return _job(job_options(command, flags, config))
+
+
+def _on_lists(command: str, flags: dict[str, Any]) -> int:
+    from te2rules_spark.cli.lists import run_compare, run_sql
+
+    options = validated(CompareOptions if command == "compare" else SqlOptions, flags)
+    with spark_session(options.engine) as spark:
+        if isinstance(options, CompareOptions):
+            print(run_compare(options, spark), flush=True)
+        elif isinstance(options, SqlOptions):
+            print(run_sql(options, spark), flush=True)
+    return DONE
 
 
 def _why(options: WhyOptions) -> int:

@@ -6,12 +6,15 @@ import re
 from datetime import date, datetime, timedelta, timezone
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator
 
 from te2rules_spark.settings import Settings
 
 Text = Annotated[str, Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+A_LIST = "a run, a folder of runs, a rules.json or a text file of rules"
 
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 
@@ -53,6 +56,11 @@ class ReadingOptions(EngineOptions):
     allow_pickle: bool = Field(
         default=False, description="load a pickled model, which can run any code"
     )
+
+    @property
+    def counted_columns(self) -> list[str]:
+        """The columns of `by`, and `label_col`."""
+        return []
 
     @field_validator("run_date", mode="before")
     @classmethod
@@ -97,12 +105,23 @@ class JobOptions(ReadingOptions):
     )
 
 
-class MineOptions(JobOptions):
+class CountingOptions(JobOptions):
+    """What `mine` and `evaluate` can count besides agreement with the model."""
+
+    by: Texts = Field(default=[], description="also count per segment of these columns")
+    label_col: Text | None = Field(
+        default=None, description="the column with what really happened, for each rule's real rate"
+    )
+
+    @property
+    def counted_columns(self) -> list[str]:
+        return [*self.by, self.label_col] if self.label_col else self.by
+
+
+class MineOptions(CountingOptions):
     """Mine a rule list from a model and a table."""
 
-    rules: Text | None = Field(
-        default=None, description="a list to refresh: its file, its run or a folder of runs"
-    )
+    rules: Text | None = Field(default=None, description=f"a list to refresh: {A_LIST}")
     holdout: float | Text | None = Field(
         default=None, description="rows to test the list on: a table, or a share of the data"
     )
@@ -120,27 +139,31 @@ class MineOptions(JobOptions):
         return float(value)
 
 
-class EvaluateOptions(JobOptions):
-    """Count a saved list on other data, or under another model."""
+class EvaluateOptions(CountingOptions):
+    """Count a saved, edited or hand-written list on a table."""
 
     unused = frozenset(
-        {"max_rules", "method", "num_stages", "time_limit", "drivers", "counterfactuals"}
+        {"max_rules", "max_conditions", "method", "num_stages", "time_limit"}
+        | {"drivers", "counterfactuals"}
     )
 
-    rules: Text = Field(description="the list: its file, its run or a folder of runs")
+    rules: Text = Field(description=f"the list: {A_LIST}")
+    first: int | None = Field(default=None, ge=1, description="edit: keep only this many rules")
+    drop: Texts = Field(default=[], description="edit: the ids of rules to leave out")
+    add: Texts = Field(default=[], description="edit: rules to add, each a conjunction in SQL")
 
 
-class ExplainOptions(EvaluateOptions):
+class ExplainOptions(JobOptions):
     """Give each flagged account a rule that explains its flag."""
 
-    unused = frozenset()
     only_for_refresh: ClassVar[frozenset[str]] = frozenset({"max_rules", "method"})
 
     _mine_section: dict[str, Any] = PrivateAttr(default_factory=dict)
     """The holdout and gates that the config gives `mine`, and so a refresh."""
 
+    rules: Text = Field(description=f"the list: {A_LIST}")
     id_col: Text = Field(description="the column that names an account")
-    carry: list[str] = Field(default=[], description="columns to copy into the explanations")
+    carry: Texts = Field(default=[], description="columns to copy into the explanations")
     all_matches: bool = Field(default=False, description="also list every rule that matches")
     previous: Text | None = Field(
         default=None, description="tail rules to start from: their file, run or folder of runs"

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from te2rules_spark.api.inheriting import inherited_names
+from te2rules_spark.cli.options import ReadingOptions
 from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.rules.rule import Category
-from te2rules_spark.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -21,31 +21,45 @@ class Needs:
     categories: Mapping[str, Sequence[Category]] | None
     prediction_col: str | None
     verbatim: Collection[str]
-    """The id and the carried columns."""
-    rule_columns: Collection[str] = ()
-    """Those that a saved list compares as numbers, which a newer model may not use."""
+    """Those that stay text: the id, carried columns, and what rules compare with text."""
+    compared: Collection[str] = ()
+    """Others that the job reads: `by`, `label_col`, and what rules compare with numbers."""
 
     @classmethod
     def of(
         cls,
         ensemble: Ensemble,
-        settings: Settings,
+        options: ReadingOptions,
         book: RuleBook | None,
         verbatim: Collection[str],
     ) -> Needs:
         """With the names that a run inherits from `book`."""
-        needs = cls(
-            ensemble, settings.feature_cols, settings.categories, settings.prediction_col, verbatim
-        )
+        names = options.feature_cols, options.categories, options.prediction_col
+        needs = cls(ensemble, *names, verbatim, options.counted_columns)
         if book is None:
             return needs
-        numbers = [name for name, column in book.columns.items() if column.kind != "string"]
-        return replace(needs, **inherited_names(book, ensemble, settings), rule_columns=numbers)
+        needs = replace(needs, **inherited_names(book, ensemble, options))
+        # A hand-written rule may spell a name in other letter case than the model or a flag does.
+        named = {name.lower() for name in needs.named}
+        others = [column for column in book.columns.values() if column.source.lower() not in named]
+        return replace(
+            needs,
+            verbatim=[*verbatim, *(column.source for column in others if column.kind == "string")],
+            compared=[
+                *needs.compared,
+                *(column.source for column in others if column.kind != "string"),
+            ],
+        )
+
+    @property
+    def named(self) -> set[str]:
+        names = (*self.feature_names, *self.verbatim, *self.compared, self.prediction_col)
+        return set(filter(None, names))
 
     def spelled(self, header: Sequence[str]) -> list[str]:
         """`header`, with the job's own spelling of names that differ only in case or padding."""
-        wanted = {*self.feature_names, *self.verbatim, self.prediction_col}
-        absent = {name.strip().lower(): name for name in wanted - set(header) if name}
+        wanted = self.named
+        absent = {name.strip().lower(): name for name in wanted - set(header)}
         return [
             name if name in wanted else absent.get(name.strip().lower(), name.strip())
             for name in header
@@ -70,7 +84,7 @@ class Needs:
         if self.ensemble.prepare:
             return set(header)
         vectors = (f.element_of[0] for f in self.ensemble.features if f.element_of)
-        others = {*vectors, *self.verbatim, *self.rule_columns, self.prediction_col}
+        others = {*vectors, *self.verbatim, *self.compared, self.prediction_col}
         return {*self.features(header).values(), *(name for name in header if name in others)}
 
     def split_on(self, header: Sequence[str]) -> dict[str, Sequence[Category] | None]:
