@@ -31,6 +31,7 @@ def test_every_setting_means_the_same_as_a_flag_and_as_a_key(options):
     settings = {
         "min_precision": ("0.9", 0.9),
         "max_rules": ("all", None),
+        "max_conditions": ("4", 4),
         "method": ("paper", "paper"),
         "num_stages": ("3", 3),
         "threshold": ("0.7", 0.7),
@@ -51,7 +52,7 @@ def test_every_setting_means_the_same_as_a_flag_and_as_a_key(options):
         "time_limit": ("60", 60),
         "seed": ("7", 7),
     }
-    assert set(settings) == set(Settings.model_fields)
+    assert {*settings, "top"} == set(Settings.model_fields)  # It excludes threshold.
     keys = "".join(f"{name}: {text}\n" for name, (text, _) in settings.items())
     flags = [
         f"--{name.replace('_', '-')}={text.strip('[]')}" for name, (text, _) in settings.items()
@@ -166,7 +167,14 @@ def test_the_example_configs_are_valid():
         assert given.population and given.min_list_precision > 0.73 and given.min_explained
 
 
+def test_top_and_threshold_take_each_others_place(options):
+    assert options(BASE + "threshold: 0.7\n", "--top=0.01").settings() == {"top": 0.01}
+    assert options(BASE + "top: 0.01\nmine: {threshold: 0.7}\n").settings() == {"threshold": 0.7}
+    with pytest.raises(InputError, match="threshold is set too"):
+        options(BASE, "--top=0.01", "--threshold=0.7")
+
+
 def test_the_manual_names_every_option():
-    manual = (CONF.parent / "docs" / "nightly.md").read_text()
+    manual = (CONF.parent / "docs" / "commands.md").read_text()
     names = {name for schema in JOBS.values() for name in schema.model_fields}
     assert not {name for name in names - set(Settings.model_fields) if f"`{name}`" not in manual}

@@ -58,9 +58,9 @@ class Dialect(BaseModel, extra="allow"):
     encoding: str = Field("UTF-8", validation_alias=AliasChoices("encoding", "charset"))
     nullvalue: str = ""
     multiline: bool | None = None
-    header: Literal["true"] = "true"
+    header: Literal["true", "True"] = "true"
     mode: Literal["failfast", "FAILFAST"] = "failfast"
-    inferschema: Literal["false"] = "false"
+    inferschema: Literal["false", "False"] = "false"
 
 
 def read_header(top: str, path: str, dialect: Dialect, needs: Needs) -> tuple[str, list[list[str]]]:
