@@ -91,7 +91,7 @@ def _named(breakdown: Breakdown, segments: Any, figures: pd.DataFrame) -> pd.Dat
     for place, name in enumerate(breakdown.by):
         values = [segment.name if segment.pooled else segment.values[place] for segment in segments]
         # pandas would turn whole numbers into floats to make room for a null.
-        column = pd.Series(values, dtype=object if None in values else None)
+        column = pd.Series(values, dtype=object if None in values or not values else None)
         figures.insert(place, f"by_{name}" if name in figures else name, column)
     return figures
 

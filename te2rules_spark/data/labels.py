@@ -18,7 +18,7 @@ _UNKNOWN = {"", "null", "nan", "na", "n/a", "<na>", "none"}
 
 def outcomes_of(
     labels: Collection[Label], decision: Decision, label_col: str
-) -> tuple[dict[Label, bool], str]:
+) -> tuple[dict[Category, bool], str]:
     """Whether each known label is the outcome, and the outcome in words.
 
     Labels that are the model's classes are the outcome where they are its target. Others must say

@@ -5,7 +5,7 @@ Nothing here depends on the threshold, so that `top` can find it before the rows
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,7 @@ class Scored(NamedTuple):
 
     columns: Bins
     """Shape (axes, rows), padded to whole words."""
-    margins: Floats
+    margins: NDArray[np.floating[Any]]
     hashes: Bits
     """Of the raw values."""
     is_held: NDArray[np.bool_]
