@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +32,10 @@ def typed_for(book: RuleBook, data: Any) -> RuleBook:
     known = {name: column for name, column in book.columns.items() if not column.is_guessed}
 
     def typed(column: Column) -> Column:
-        return known.get(column.name) or rebind([column], frame, "rules")[column.name]
+        if column.name in known:
+            return known[column.name]
+        found = rebind([column], frame, "rules")[column.name]
+        return replace(found, is_guessed=pa.types.is_null(frame.type_of(column.source)))
 
     return with_sources_read(book, vocabulary_of(book, {*known, *frame.names}, typed))
 

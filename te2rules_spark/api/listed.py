@@ -16,7 +16,7 @@ from te2rules_spark.errors import InputError
 from te2rules_spark.report import html, terminal, tracking
 from te2rules_spark.rules import editing
 from te2rules_spark.rules.book import RuleBook, Stage
-from te2rules_spark.rules.comparing import causes_stored, compared
+from te2rules_spark.rules.comparing import changes_between
 from te2rules_spark.rules.counts import CountedRule, Fidelity
 from te2rules_spark.rules.opening import book_in
 from te2rules_spark.rules.saved import to_json
@@ -90,7 +90,7 @@ class Listed:
                 f"newer is a {type(newer).__name__}, but must be a RuleList, "
                 "such as RuleList.load(path)."
             )
-        return ListComparison(**vars(compared(self.book, newer.book, causes_stored(newer.book))))
+        return ListComparison(**vars(changes_between(self.book, newer.book)))
 
     @property
     def fidelity(self) -> Fidelity:

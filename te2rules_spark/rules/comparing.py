@@ -7,7 +7,12 @@ from collections.abc import Mapping
 
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.rules.comparison import Comparison, Described, Retired
-from te2rules_spark.rules.likeness import condition_meaning, likeness, meaning_of
+from te2rules_spark.rules.likeness import (
+    condition_likeness,
+    condition_meaning,
+    likeness,
+    meaning_of,
+)
 from te2rules_spark.rules.rule import Condition, Rule
 from te2rules_spark.rules.text import condition_text
 
@@ -22,10 +27,19 @@ def compared(older: RuleBook, newer: RuleBook, causes: Mapping[str, str]) -> Com
     return _Comparer(older, newer).comparison(causes)
 
 
-def causes_stored(newer: RuleBook) -> dict[str, str]:
-    """What a refreshed list recorded of the rules that it retired."""
-    retired = newer.comparison.retired if newer.comparison else ()
-    return {each.rule.id: each.cause for each in retired}
+def changes_between(older: RuleBook, newer: RuleBook) -> Comparison:
+    """If `newer` is a refresh, its record knows more than the two lists show."""
+    if not (stored := newer.comparison):
+        return compared(older, newer, {})
+    causes = {each.rule.id: each.cause for each in stored.retired}
+    found = compared(older, newer, causes)
+    is_its_refresh = _ids_in(found) == _ids_in(stored)
+    return stored if is_its_refresh else found
+
+
+def _ids_in(comparison: Comparison) -> tuple[list[str], list[tuple[int, str]]]:
+    retired = [(each.rule.number, each.rule.id) for each in comparison.retired]
+    return [rule.id for rule in comparison.kept], retired
 
 
 def forbidden_by(book: RuleBook, rule: Rule) -> str | None:
@@ -88,24 +102,17 @@ class _Comparer:
         )
 
     def _changes(self, rule: Rule, successor: Rule) -> tuple[str, ...]:
-        waiting = {(c.feature, type(c)): c for c in successor.conditions}
-        moved, dropped = [], []
+        moved, dropped, added = [], [], list(successor.conditions)
         for was in rule.conditions:
-            now, column = (
-                waiting.pop((was.feature, type(was)), None),
-                self._older.columns[was.feature],
-            )
+            text, column = self._text(was, self._older), self._older.columns[was.feature]
+            now = next((c for c in added if condition_likeness(was, c)), None)
             if now is None:
-                dropped.append(f"dropped {self._text(was, self._older)}")
-            elif condition_meaning(was, column) != condition_meaning(now, column):
-                moved.append(
-                    f"{self._text(was, self._older)} became {self._text(now, self._newer)}"
-                )
-        return (
-            *moved,
-            *dropped,
-            *(f"added {self._text(c, self._newer)}" for c in waiting.values()),
-        )
+                dropped.append(f"dropped {text}")
+                continue
+            added.remove(now)
+            if condition_meaning(was, column) != condition_meaning(now, column):
+                moved.append(f"{text} became {self._text(now, self._newer)}")
+        return (*moved, *dropped, *(f"added {self._text(c, self._newer)}" for c in added))
 
     def _described(self, book: RuleBook, place: int) -> Described:
         counted = book.rules[place]

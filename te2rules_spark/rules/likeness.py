@@ -28,11 +28,13 @@ def condition_meaning(condition: Condition, column: Column) -> Hashable:
 
 def likeness(rule: Rule, other: Rule) -> float:
     """From 0, if they ask nothing alike of any column, to 1."""
-    shared = sum(_likeness(mine, its) for mine in rule.conditions for its in other.conditions)
+    shared = sum(
+        condition_likeness(mine, its) for mine in rule.conditions for its in other.conditions
+    )
     return 2 * shared / max(len(rule.conditions) + len(other.conditions), 1)
 
 
-def _likeness(one: Condition, other: Condition) -> float:
+def condition_likeness(one: Condition, other: Condition) -> float:
     """Half for pointing the same way, and the rest for how near the bounds or values are."""
     if one.feature != other.feature or type(one) is not type(other):
         return 0.0

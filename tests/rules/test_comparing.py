@@ -34,7 +34,7 @@ def refresh():
         "declines_7d >= 1",
         "declines_7d > 999",
         "gone > 1",
-        f"{best} and account_id >= 4000",
+        f"{best} and account_id >= {table['account_id'].median():.0f}",
         "owner = 'Ana'",
         "logins_7d > 1",
     ]

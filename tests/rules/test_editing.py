@@ -14,11 +14,11 @@ from te2rules_spark.rules.saved import to_json
 from tests import naive
 from tests.cases import demo_case, demo_miner, demo_rules, rule_ids, rules_by_id
 
-OWN = "declines_7d >= 3 and account_id < 6000 and country <> 'US'"
+OWN = "declines_7d >= 3 and label = 0 and country <> 'US'"
 
 
 def own_rows(table):
-    return (table.declines_7d >= 3) & (table.account_id < 6000) & (table.country != "US")
+    return (table.declines_7d >= 3) & (table.label == 0) & (table.country != "US")
 
 
 def edited():
@@ -59,7 +59,7 @@ def test_no_figure_is_shown_before_it_is_counted(edit, tmp_path):
     assert table["added"].isna().all()
     assert table["support"].fillna(-1).tolist() == [supports.get(i, -1) for i in table["rule_id"]]
     for shown in (repr(rules), rules.to_html(), rules._repr_html_(), repr(rules.fidelity)):
-        assert "evaluate" in shown and not re.search(r"\bnan\b|so far|adds \d", shown)
+        assert "evaluate" in shown.lower() and not re.search(r"\bnan\b|so far|adds \d", shown)
     saved = json.loads(to_json(rules.book), parse_constant=pytest.fail)
     assert saved["fidelity"]["covered"] is saved["rules"][0]["counts"]["added"] is None
     assert saved_and_loaded(rules, tmp_path) == pickle.loads(pickle.dumps(rules)) == rules

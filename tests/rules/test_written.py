@@ -139,6 +139,10 @@ def test_nan_is_missing():
     assert matched("x is null", table) == [False, True, True]
 
 
+def test_a_column_of_nothing_but_nulls_has_no_type():
+    assert matched("x = 'a' or x is null", pa.table({"x": [None]})) == [True]
+
+
 def reparsed(rule, columns, printing):
     vocabulary = Vocabulary(columns, lambda column: columns[column.name])
     return parsed(printing(rule, columns), vocabulary).rule

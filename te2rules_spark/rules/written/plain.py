@@ -15,6 +15,7 @@ from te2rules_spark.rules.written.vocabulary import NotARule, Vocabulary
 
 _WORD = r"(?!(?:not|and|or|in|is|between|like)\b(?!-))\w[\w.-]*"
 _NAME = rf"""`(?:[^`]|``)+`(?:\[\d+\])?|"[^"]+"|{_WORD}(?: {_WORD})*(?:\[\d+\])?"""
+_PLAIN_NAME = re.compile(_WORD, re.I)
 _ORDER = r"\s*([<>]=?)(?!>)\s*"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.I)
 _SQL_VALUE = re.compile(rf"{_NUMBER.pattern}(?-i:[DFL]|BD)?|true|false|null", re.I)
@@ -43,7 +44,7 @@ def as_sql(rule: str, vocabulary: Vocabulary) -> str:
 def _with_names_quoted(rule: str, vocabulary: Vocabulary) -> str:
     """A known name or label may hold anything, even brackets or the word "and"."""
     names = {said for name in vocabulary.known for said in (name, vocabulary.names.label(name))}
-    odd = [name for name in names if name in rule and name and not name.isidentifier()]
+    odd = [name for name in names if name in rule and name and not _PLAIN_NAME.fullmatch(name)]
     odd = [name for name in odd if not _NUMBER.fullmatch(name)]
     if not odd:
         return rule
