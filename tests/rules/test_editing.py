@@ -18,7 +18,8 @@ OWN = "declines_7d >= 3 and label = 0 and country <> 'US'"
 
 
 def own_rows(table):
-    return (table.declines_7d >= 3) & (table.label == 0) & (table.country != "US")
+    is_abroad = table.country.notna() & (table.country != "US")
+    return (table.declines_7d >= 3) & (table.label == 0) & is_abroad
 
 
 def edited():
