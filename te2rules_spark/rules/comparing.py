@@ -64,7 +64,8 @@ class _Comparer:
 
     def comparison(self, causes: Mapping[str, str]) -> Comparison:
         older, newer = self._older, self._newer
-        columns = {**older.columns, **newer.columns}
+        typed = {name: column for name, column in newer.columns.items() if not column.is_guessed}
+        columns = {**newer.columns, **older.columns, **typed}
         before, now = ([meaning_of(c.rule, columns) for c in book.rules] for book in (older, newer))
         had, has = set(before), set(now)
         return Comparison(
@@ -111,7 +112,9 @@ class _Comparer:
                 continue
             added.remove(now)
             if condition_meaning(was, column) != condition_meaning(now, column):
-                moved.append(f"{text} became {self._text(now, self._newer)}")
+                label = f"{self._names.label(was.feature)} "
+                label *= text.startswith(label)  # It is said once, if both begin with it.
+                moved.append(f"{text} became {self._text(now, self._newer).removeprefix(label)}")
         return (*moved, *dropped, *(f"added {self._text(c, self._newer)}" for c in added))
 
     def _described(self, book: RuleBook, place: int) -> Described:

@@ -71,6 +71,8 @@ def keeping(book: RuleBook, rules: Sequence[CountedRule]) -> RuleBook:
 
 def as_first_counted(book: RuleBook) -> RuleBook:
     """An edited list's first count is what later runs start from, as a mining run would be."""
+    if not book.fidelity.rows:
+        return book
     return replace(
         book,
         rules=tuple(replace(counted, mined=counted.counts) for counted in book.rules),

@@ -16,9 +16,9 @@ def test_a_retired_rule_has_its_closest_successor_and_what_moved():
     assert [rule.number for rule in changes.new] == [1, 3]
     followed, alone = changes.retired
     assert followed.successor == changes.new[1] and alone.successor is None
-    assert followed.changes == ("a >= 2 became a >= 3", "dropped c = x", "added f is missing")
-    assert "a >= 2 became a >= 3" in repr(changes)
-    assert "a &gt;= 2 became a &gt;= 3" in changes.to_html()
+    assert followed.changes == ("a >= 2 became >= 3", "dropped c = x", "added f is missing")
+    assert "a >= 2 became >= 3" in repr(changes)
+    assert "a &gt;= 2 became &gt;= 3" in changes.to_html()
     assert changes.to_pandas()["status"].tolist() == ["kept", "retired", "retired", "new", "new"]
 
 

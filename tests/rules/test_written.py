@@ -198,6 +198,8 @@ def test_the_sql_of_any_double_or_stand_in_or_vector_comes_back():
         ("big >= 9007199254740993", "more digits than a bound can hold"),
         ("country in (DE, [2 rare values])", "values left out"),
         ("country = \u2018DE\u2019", "curly quotes"),
+        ("country = DE x > 3", "not one whole condition"),
+        ("rules.txt", "RuleList.load"),
         ("x >", "not one whole condition"),
         ("x > 1; drop table t", "not one whole condition"),
         ("(" * 3000 + "x > 1" + ")" * 3000, "not one whole condition"),

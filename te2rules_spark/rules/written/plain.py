@@ -19,7 +19,9 @@ _PLAIN_NAME = re.compile(_WORD, re.I)
 _ORDER = r"\s*([<>]=?)(?!>)\s*"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.I)
 _SQL_VALUE = re.compile(rf"{_NUMBER.pattern}(?-i:[DFL]|BD)?|true|false|null", re.I)
-_BARE_VALUE = re.compile(r"""(?!select |.*(^| )(and|or)( |$))[^\s,()"'`][^,()"]*""", re.I)
+_BARE_VALUE = re.compile(
+    r"""(?!select |.*(^| )(and|or)( |$)|.* [<>=!]+ )[^\s,()"'`][^,()"]*""", re.I
+)
 _STATES = {"missing": "NULL", "not missing": "NOT NULL", "yes": "TRUE", "no": "FALSE"}
 _LEFT_OUT = re.compile(r"\[(a rare value|[\d,]+ (rare values|more))\]")
 _CURLY_QUOTES = re.compile(r"(?<!\w)[\u2018\u2019\u201c\u201d]")
@@ -34,6 +36,8 @@ def as_sql(rule: str, vocabulary: Vocabulary) -> str:
     unquoted = re.sub(QUOTED, "", rule)
     if left_out := _LEFT_OUT.search(unquoted):
         raise NotARule(f"{left_out[0]} stands for values left out. Copy the rule's SQL instead.")
+    if re.fullmatch(r"[^\s<>=]+\.(txt|sql|json)", rule):
+        raise NotARule("It looks like the name of a file. Open that with RuleList.load.")
     if _CURLY_QUOTES.search(unquoted):
         raise NotARule("It has curly quotes. Put text in straight ones, as in 'DE'.")
     rule = _IN_VECTOR.sub(r"\1[\2]", _with_names_quoted(rule, vocabulary))
