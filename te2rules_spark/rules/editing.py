@@ -11,7 +11,7 @@ from te2rules_spark.rules.book import NO_MODEL, RuleBook
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.counts import UNCOUNTED, CountedRule, Counts, Fidelity
 from te2rules_spark.rules.likeness import meaning_of
-from te2rules_spark.rules.rule import Rule
+from te2rules_spark.rules.rule import Condition, Rule, asks_only_presence
 from te2rules_spark.rules.text import shortened
 from te2rules_spark.rules.written.splitting import rules_in, tidied
 from te2rules_spark.rules.written.vocabulary import Vocabulary
@@ -97,12 +97,14 @@ def with_sources_read(book: RuleBook, vocabulary: Vocabulary) -> RuleBook:
 
     columns = {name: column for name, column in book.columns.items() if not column.is_guessed}
     rules: list[CountedRule] = []
+    guesses: list[tuple[int, Column]] = []
     seen: dict[Hashable, CountedRule] = {}
     for counted in book.rules:
         if text := counted.source:
             rule, named = parsed(text, vocabulary)
             _require_cited(text, named, book)
-            columns |= {name: column for name, column in named.items() if name not in columns}
+            columns |= named
+            guesses += [(_evidence(c, named[c.feature]), named[c.feature]) for c in rule.conditions]
             places = [list(named).index(condition.feature) for condition in rule.conditions]
             counted = replace(
                 counted,
@@ -117,7 +119,13 @@ def with_sources_read(book: RuleBook, vocabulary: Vocabulary) -> RuleBook:
                 f"({twin.rule.id}). Leave it out."
             )
         rules.append(counted)
+    columns |= {column.name: column for _, column in sorted(guesses, key=lambda each: each[0])}
     return replace(book, rules=tuple(rules), columns=columns)
+
+
+def _evidence(condition: Condition, column: Column) -> int:
+    """How much a condition says of its column's type, where rules guess differently."""
+    return 0 if asks_only_presence(condition) else 1 + (column.kind == "string")
 
 
 def _require_cited(text: str, named: Iterable[str], book: RuleBook) -> None:

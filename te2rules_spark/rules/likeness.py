@@ -6,7 +6,14 @@ from collections.abc import Hashable
 
 from te2rules_spark.rules.column import Column, Columns
 from te2rules_spark.rules.cuts import last_value
-from te2rules_spark.rules.rule import Categories, Condition, Missing, Range, Rule
+from te2rules_spark.rules.rule import (
+    Categories,
+    Condition,
+    Missing,
+    Range,
+    Rule,
+    asks_only_presence,
+)
 
 
 def meaning_of(rule: Rule, columns: Columns) -> Hashable:
@@ -15,8 +22,8 @@ def meaning_of(rule: Rule, columns: Columns) -> Hashable:
 
 
 def condition_meaning(condition: Condition, column: Column) -> Hashable:
-    if isinstance(condition, Missing):
-        return condition
+    if isinstance(condition, Missing) or asks_only_presence(condition):
+        return condition.feature, isinstance(condition, Missing)
     if isinstance(condition, Categories):
         values = frozenset(map(column.value_of, condition.values)) - {None}
         return condition.feature, values, condition.negated, condition.or_missing

@@ -56,6 +56,12 @@ class Rule:
         return "r" + hashlib.sha256("\n".join(meanings).encode()).hexdigest()[:12]
 
 
+def asks_only_presence(condition: Condition) -> bool:
+    """Whether it is "is missing" or "is not missing", which suit a column of any type."""
+    name = condition.feature
+    return condition in (Missing(name), Range(name), Categories(name, (), negated=True))
+
+
 def _meaning(condition: Condition) -> list[object]:
     if isinstance(condition, Missing):
         return [condition.feature, "missing"]

@@ -195,7 +195,7 @@ def _counted_rule(record: dict[str, Any], source: str) -> CountedRule:
         raise InputError(f"{source} was edited: rule {record['id']} has changed. {_RESTORE}")
     names = ["counts", "mined", *(["held"] if "held" in record else [])]
     figures = {name: _figures(Counts, record[name]) for name in names}
-    blanks = {"rule": {"conditions": []}} | dict.fromkeys(names, vars(Counts(0, 0)))
+    blanks: dict[str, Any] = {"rule": {"conditions": []}} | dict.fromkeys(names, vars(Counts(0, 0)))
     return replace(_built(CountedRule, record | blanks), rule=rule, **figures)
 
 

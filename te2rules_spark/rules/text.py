@@ -15,7 +15,8 @@ from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, 
 _FLIPPED = {">": "<", ">=": "<="}
 _READS_UNQUOTED = re.compile(r"[^\s,()\"]+( [^\s,()\"]+)*")
 _READS_AS_SYNTAX = re.compile(
-    r"(^| )((?i:and|or)|missing|#)( |$)|^(?i:null$|select )|(?<!\w)['\u2018-\u201d]| [<>=!]+ |--|/\*|[;`]"
+    r"(^| )((?i:and|or)|missing|#)( |$)|^(?i:null$|select )"
+    r"|(?<!\w)['\u2018-\u201d]| [<>=!]+ |--|/\*|[;`]"
 )
 # LightGBM reads anything this small as zero, and splits here to mean "at zero".
 _NEARLY_ZERO = 1.1e-35

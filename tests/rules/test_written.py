@@ -1,5 +1,6 @@
 """Hand-written rules select the rows that pandas and Spark SQL select."""
 
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -16,6 +17,7 @@ from te2rules_spark.rules.text import rule_text
 from te2rules_spark.rules.written.parsing import parsed
 from te2rules_spark.rules.written.vocabulary import Vocabulary
 from tests.cases import rule_ids
+from tests.rules.databases import in_duckdb
 from tests.rules.test_sql import BOUNDS, NAMES, TEXTS
 
 
@@ -131,6 +133,34 @@ def test_a_rule_selects_what_spark_sql_does(spark):
     for tests in (IN_SQL, [rule_sql(book.rules[0].rule, book.columns) for book in ours]):
         found = table.selectExpr(*(f"coalesce({test}\n, false)" for test in tests)).collect()
         assert np.array(found).T.tolist() == list(map(matched, IN_SQL))
+
+
+def random_condition(random, column, depth=2):
+    one, other = sorted(random.choice(["-2", "0", "0.5", "1", "2", "3"], 2), key=float)
+    if depth and random.random() < 0.75:
+        sides = [random_condition(random, column, depth - 1) for _ in range(2)]
+        return f"{random.choice(['', '', 'NOT '])}({random.choice([' AND ', ' OR ']).join(sides)})"
+    order, no = random.choice(["<", "<=", ">", ">=", "=", "<>"]), random.choice(["", "NOT "])
+    tests = [f"{no}IN ({one}, {other})", f"{no}BETWEEN {one} AND {other}", f"IS {no}NULL"]
+    forms = [f"{one} {order} {column}", f"{column} {order} {one}"]
+    return random.choice([*forms, *(f"{column} {test}" for test in tests)])
+
+
+def test_any_nest_of_conditions_is_refused_or_selects_what_duckdb_does():
+    random, found, table = np.random.default_rng(0), {}, TABLE.select(["x", "n"])[:60]
+    for text in (random_condition(random, column) for column in "xn" * 150):
+        with suppress(InputError):
+            found[text] = matched(text, table)
+    tests = ", ".join(f"coalesce({text}, false)" for text in found)
+    expected = np.array(in_duckdb(table, f"SELECT [{tests}] FROM t")).T.tolist()
+    assert len(found) > 100
+    assert found == dict(zip(found, expected, strict=True))
+
+
+def test_sql_is_right_before_any_table_has_told_the_types():
+    rules = RuleList.parse("country is null; n is null; country = 'DE'; country = 'FR'; n > 1")
+    found = in_duckdb(TABLE, f"SELECT {rules.to_sql(dialect='duckdb')} FROM t")
+    assert found == rules.transform(TABLE)["rule_id"].to_pylist()
 
 
 def test_nan_is_missing():

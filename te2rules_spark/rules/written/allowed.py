@@ -32,6 +32,10 @@ class Allowed:
         return math.isfinite(self.above) and math.isfinite(self.at_most)
 
     @property
+    def names_values(self) -> bool:
+        return self.is_bounded or bool(self.only or self.but)
+
+    @property
     def has_values(self) -> bool:
         return self.above < self.at_most and (self.only is None or bool(self.only - self.but))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 from operator import or_
@@ -43,7 +44,10 @@ class Parsed(NamedTuple):
 def parsed(text: str, vocabulary: Vocabulary) -> Parsed:
     reader = _Reader(vocabulary)
     try:
-        tests = reader.tests(_tree(as_sql(text, vocabulary)), negated=False)
+        tree = _tree(as_sql(text, vocabulary))
+        tests = reader.tests(tree, negated=False)
+        floats = {name_in(node.this) for node in tree.find_all(exp.IsNan)}
+        reader.guess_text_for(n for n in tests if not (tests[n].names_values or n in floats))
         conditions = [c for n in sorted(tests) for c in tests[n].conditions(reader.columns[n])]
     except NotARule as reason:
         raise InputError(f'"{shortened(text)}" cannot be a rule. {reason}') from None
@@ -73,12 +77,9 @@ class _Reader:
         if isinstance(node, exp.Boolean) and node.this != negated:
             return {}
         if isinstance(node, exp.Between):
-            low, high = node.args["low"], node.args["high"]
-            sides = (
-                exp.GTE(this=node.this, expression=low),
-                exp.LTE(this=node.this, expression=high),
-            )
-            node = exp.And(this=sides[0], expression=sides[1])
+            low = exp.GTE(this=node.this, expression=node.args["low"])
+            high = exp.LTE(this=node.this, expression=node.args["high"])
+            node = exp.And(this=low, expression=high)
         if not isinstance(node, exp.And | exp.Or):
             column, allowed = self._test(node, negated)
             return {column.name: allowed}
@@ -86,6 +87,11 @@ class _Reader:
             return {name: Allowed() if negated else ONLY_MISSING}
         parts = [self.tests(part, negated) for part in node.flatten()]
         return _all(parts) if isinstance(node, exp.And) != negated else _any(parts)
+
+    def guess_text_for(self, names: Iterable[str]) -> None:
+        """For columns that meet no value. The SQL for text tests no NaN, so it runs on any type."""
+        for column in (self.columns[name] for name in names if self.columns[name].is_guessed):
+            self.columns[column.name] = replace(column, kind="string")
 
     def _stand_in(self, node: Any) -> str | None:
         """The column, if this is how a rule's SQL names the number that stands for missing."""
@@ -124,14 +130,11 @@ class _Reader:
         is_reversed = name_in(subject) is None and name_in(other) is not None
         subject, value = (other, value_in(subject)) if is_reversed else (subject, value_in(other))
         if type(node) in _ORDERS:
-            is_upper, has_number = _ORDERS[type(node)]
-            return self._ordered(
-                subject, value, (is_upper != is_reversed) != negated, has_number != negated
-            )
+            is_upper, has_number = (says != negated for says in _ORDERS[type(node)])
+            return self._ordered(subject, value, is_upper != is_reversed, has_number)
         column = self._column(subject, [value])
-        return column, replace(
-            self._equal(value, column, negated), missing=is_null_safe and negated
-        )
+        allowed = self._equal(value, column, negated)
+        return column, replace(allowed, missing=is_null_safe and negated)
 
     def _ordered(
         self, subject: Any, value: Value, is_upper: bool, has_number: bool
@@ -153,12 +156,10 @@ class _Reader:
         if negated or column.kind == "string" or column.name in self._vocabulary.categorical:
             return allowed
         try:
-            return replace(
-                allowed,
-                point=(value.bound(column, inclusive=False), value.bound(column, inclusive=True)),
-            )
+            above, at_most = (value.bound(column, inclusive=each) for each in (False, True))
         except NotARule:  # A long id is exact as a category.
             return allowed
+        return replace(allowed, point=(above, at_most))
 
     def _column(self, node: Any, values: list[Value]) -> Column:
         """A column of unknown type is taken to be of the type of the `values` that it meets."""
