@@ -12,6 +12,7 @@ from te2rules_spark.cli import runs
 from te2rules_spark.cli.history import History
 from te2rules_spark.cli.list_options import CompareOptions, SqlOptions
 from te2rules_spark.errors import InputError
+from te2rules_spark.report import html
 
 
 def run_compare(options: CompareOptions, spark: Any) -> str:
@@ -24,7 +25,7 @@ def run_compare(options: CompareOptions, spark: Any) -> str:
         raise InputError(f"{options.old} holds only one list. Name a second to compare it with.")
     comparison = RuleList.load(old).compare(RuleList.load(new))
     if options.html:
-        storage.write_text(options.html, comparison.to_html(), spark)
+        storage.write_text(options.html, html.comparison_html(comparison, old, new), spark)
     if options.as_json:
         return json.dumps(asdict(comparison), ensure_ascii=False)
     return f"Old: {old}\nNew: {new}\n\n{comparison}"

@@ -114,6 +114,13 @@ def test_a_very_wide_file(read):
     assert read({"a.csv": f"{HEADER[:-1]}{others}\n{ROW[:-1]}{others}\n"}) == ROWS[:1]
 
 
+def test_reader_options_are_checked(read):
+    files = {"a.csv": (HEADER + ROW).replace(",", "\x01")}
+    assert read(files, delimiter="\x01", header="TRUE") == ROWS[:1]
+    with pytest.raises(InputError, match="sep is '::', but must be one ASCII character"):
+        read(files, sep="::")
+
+
 def test_a_named_encoding_and_null_value(read):
     text = (HEADER + "7,n/a,0,DE,1,\n").replace(",", "\t").encode("iso-8859-1")
     rows = read({"a.tsv.gz": gzip.compress(text)}, encoding="iso-8859-1", nullValue="n/a")

@@ -7,9 +7,9 @@ then parse. The rest stay text, so ids keep their leading zeros and the country 
 import csv
 import re
 from itertools import chain, filterfalse
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from te2rules_spark.cli.tables.needs import Needs
 from te2rules_spark.cli.tables.spark_errors import END, START
@@ -46,21 +46,28 @@ _TOTAL = (
 )
 
 
+def _one_character(text: str) -> str:
+    if not (len(text := text.replace("\\t", "\t")) == 1 and text.isascii()):
+        raise ValueError("must be one ASCII character")
+    return text
+
+
+Character = Annotated[str, BeforeValidator(_one_character)]
+
+
 class Dialect(BaseModel, extra="allow"):
     """The reader options, under Spark's names in lower case. Extra ones are for Spark alone."""
 
-    sep: str = Field(
-        "", pattern=r"^([\t -~]|\\t)$", validation_alias=AliasChoices("sep", "delimiter")
-    )
-    quote: str = Field('"', pattern="^[ -~]$")
-    escape: str = Field("", pattern="^[ -~]$")
+    sep: Character = Field("", validation_alias=AliasChoices("sep", "delimiter"))
+    quote: Character = '"'
+    escape: Character = ""
     decimal: Literal[".", ","] | None = None
     encoding: str = Field("UTF-8", validation_alias=AliasChoices("encoding", "charset"))
     nullvalue: str = ""
     multiline: bool | None = None
-    header: Literal["true", "True"] = "true"
-    mode: Literal["failfast", "FAILFAST"] = "failfast"
-    inferschema: Literal["false", "False"] = "false"
+    header: Annotated[Literal["true"], BeforeValidator(str.lower)] = "true"
+    mode: Annotated[Literal["failfast"], BeforeValidator(str.lower)] = "failfast"
+    inferschema: Annotated[Literal["false"], BeforeValidator(str.lower)] = "false"
 
 
 def read_header(top: str, path: str, dialect: Dialect, needs: Needs) -> tuple[str, list[list[str]]]:
@@ -74,7 +81,7 @@ def read_header(top: str, path: str, dialect: Dialect, needs: Needs) -> tuple[st
     cells = {
         (n, sep): next(csv.reader([line], delimiter=sep, quotechar=dialect.quote))
         for n, line in enumerate(lines)
-        for sep in dialect.sep.replace("\\t", "\t") or ",;\t|"
+        for sep in dialect.sep or ",;\t|"
     }
     found = {at: len(needs.features(needs.spelled(names))) for at, names in cells.items()}
     is_named = any(found.values()) and None not in needs.feature_names
@@ -114,7 +121,7 @@ def is_a_row(above: list[list[str]], sep: str, path: str, dialect: Dialect) -> s
         ELSE true END"""
 
 
-def decimal_mark(sample: Sample, needs: Needs) -> str:
+def decimal_mark(sample: Sample, needs: Needs) -> Literal[".", ","]:
     """A number such as 1,234 may hold a mark of thousands, so it shows no decimal comma."""
     comma = re.compile(r" *-?(?![1-9]\d{0,2},\d{3} *$)\d+,\d+ *")
     numbers = (sample[name] for name, named in needs.split_on(list(sample)).items() if not named)
@@ -147,8 +154,9 @@ def typed(
         return next((kind for kind in (_BOOLEAN, _NUMBER) if all_are(kind, name)), _TEXT)
 
     def value(cell: str, name: str, kind: Kind) -> str:
-        parsed = kind[2].format(cell=cell, number=_with_point(cell, dialect))
-        expected = _text(kind[0].format(dialect.encoding))
+        called, _, sql = kind
+        parsed = sql.format(cell=cell, number=_with_point(cell, dialect))
+        expected = _text(called.format(dialect.encoding))
         error = _error(_BAD_VALUE, _text(path), _text(name), f"left(trim({cell}), 80)", expected)
         return f"""CASE WHEN {cell} RLIKE {_text(pattern(kind))} THEN {parsed}
             WHEN NOT {cell} RLIKE {_text(_MISSING)} THEN {error} END"""

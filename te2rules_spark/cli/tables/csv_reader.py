@@ -124,9 +124,8 @@ def _split_on_spark(spark: Any, found: list[str], path: str, dialect: Dialect, n
         columnNameOfCorruptRecord=_BAD_LINE,
     )
     cells = [f"c{i}" for i in range(len(frame.columns))]
-    cells[len(fields) - 1] = (
-        f"btrim(c{len(fields) - 1}, chr(13))"  # The rest of a CRLF stays in it.
-    )
+    # The rest of a CRLF stays in the last value.
+    cells[len(fields) - 1] = f"btrim(c{len(fields) - 1}, chr(13))"
     return _select(frame, cells, frame.columns), sep, above
 
 
