@@ -8,7 +8,7 @@ import pytest
 
 from te2rules_spark import RuleList
 from te2rules_spark.cli.main import main
-from te2rules_spark.demo.accounts import model_input
+from te2rules_spark.demo.accounts import make_accounts, model_input, train_model
 
 WRITTEN = (
     "# From the fraud desk\nDECLINES_7D >= 3 and score > 10\nzip = '01234' and refunds_90d >= 3\n"
@@ -87,6 +87,14 @@ def test_top_takes_the_place_of_the_configs_threshold(shop, tmp_path, command, p
     lowest = explained.explanations.sort_values("score").account_id.iloc[0]
     table = shop.folder / "monday.parquet"
     assert " is flagged" in printed("why", lowest, "--run", "ex", "--account", table)
+
+
+def test_a_sharp_change_of_the_flag_rate_is_printed_first(command):
+    command("mine", "--out", "rules", "--threshold", 0.3)
+    timid = train_model(make_accounts(15_000, seed=1), trees=1, depth=1)
+    timid.get_booster().save_model("timid.json")
+    result = command("evaluate", "--rules", "rules", "--out", "e", "--model", "timid.json")
+    assert result.out.startswith("The flag rate has fallen sharply")
 
 
 def test_a_failed_gate_is_the_first_thing_in_the_output_and_the_report(explain):
