@@ -18,6 +18,7 @@ SECTIONS = (
     "paper",
     "spark_tree",
     "jobs",
+    "reviewing",
     "many_flags",
     "accounts",
     "cards",

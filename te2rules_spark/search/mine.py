@@ -14,6 +14,7 @@ from te2rules_spark.readers.ensemble import Ensemble
 from te2rules_spark.rules.book import RuleBook, Stage
 from te2rules_spark.rules.rule import FEWEST_ROWS_TO_NAME, Rule
 from te2rules_spark.search import tuning
+from te2rules_spark.search.cover import Candidates, cover
 from te2rules_spark.search.lists import mine_guided, mine_paper
 from te2rules_spark.search.precedence import precedence_of
 from te2rules_spark.search.search import Search
@@ -69,10 +70,21 @@ def _search(search: Search, previous: RuleBook | None) -> tuple[dict[Rule, bool]
     pinned = _still_qualified(search, previous) if previous else {}
     method = mine_paper if search.settings.method == "paper" else mine_guided
     boxes, verdicts, stages = method(search, list(pinned))
+    written = {c.rule for c in previous.rules if c.is_written} if previous else set()
+    boxes = _with_written(search, boxes, [box for box in pinned if pinned[box] in written])
     rules = {pinned.get(box) or rule_of(population, box): verdicts.get(box) for box in boxes}
     with search.progress.phase("confirm"):
         tried = verdicts_on(search, [rule for rule, verdict in rules.items() if verdict is None])
     return {rule: tried.get(rule, bool(verdict)) for rule, verdict in rules.items()}, stages
+
+
+def _with_written(search: Search, boxes: list[Box], written: list[Box]) -> list[Box]:
+    """A rule that a person wrote stays while it qualifies, whatever the search made of it."""
+    if set(written) <= set(boxes):
+        return boxes
+    population, most = search.population, search.settings.max_rules
+    kept = cover(population, Candidates.of(written), most)
+    return kept + cover(population, Candidates.of(boxes), most and most - len(kept), kept)
 
 
 def _still_qualified(search: Search, previous: RuleBook) -> dict[Box, Rule]:

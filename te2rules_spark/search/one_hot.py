@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from te2rules_spark.space.arrays import Bins, Floats, Ints
 
@@ -14,19 +13,14 @@ def one_hot_groups(cells: Bins) -> Ints:
     """Number the axes so that neighbours of which at most one is ever on share a number."""
     groups, taken, number = [], None, -1
     for column in np.ascontiguousarray(cells.T):
-        is_on = column > column.min() if _has_two_values(column) else None
+        low, high = column.min(), column.max()
+        is_on = column > low if ((column == low) | (column == high)).all() else None
         if is_on is None or taken is None or (is_on & taken).any():
             number, taken = number + 1, is_on
         else:
             taken = taken | is_on
         groups.append(number)
     return np.array(groups, np.int64)
-
-
-def _has_two_values(cells: Bins) -> NDArray[np.bool_]:
-    """Per axis, whether it has two values at most."""
-    low, high = cells.min(axis=0), cells.max(axis=0)
-    return ((cells == low) | (cells == high)).all(axis=0)
 
 
 class OneHot(NamedTuple):

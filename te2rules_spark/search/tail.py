@@ -46,7 +46,6 @@ class _Tail:
         )
         axes = max(len(self._population.grid.axes), 1)
         self._region_rows = max(min(tuning.REGION_ROWS, tuning.REGION_CELLS // axes), 1)
-        self._standard = search.standard(self._vocabulary)
         self._closed = list(listed)
         """The boxes whose rows need no more work."""
         self._joined: list[Box] = []
@@ -111,7 +110,7 @@ class _Tail:
         weights = np.concatenate([gains[:, None] * [1, 1e-6, 1e-6], counted])
         refiner = Refiner(self._vocabulary, np.concatenate([cells, working.cells]), weights)
         goal = search.goal._replace(
-            precision=self._standard.aim if trusts_sample else math.inf,
+            precision=search.standard(self._vocabulary).aim if trusts_sample else math.inf,
             small=float(self._region_rows),
             min_support=0.0,
             **tuning.RULE_VALUE,
@@ -176,7 +175,7 @@ class _Tail:
         finished = population.collect(
             [*COUNTED, self._role],
             Step(gather_task, PIECES, [population.grid, regions]),
-            Step(finish_task, FINISHED, [self._standard, regions]),
+            Step(finish_task, FINISHED, [search.standard(self._vocabulary), regions]),
         ).sort_by([("region", "ascending"), ("order", "ascending")])
         search.is_out_of_time()  # This records it, if the tasks stopped at the deadline.
         for runs, holds in zip(
