@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo test test-deployment test-lakehouse test-oldest lint dist bench java
+.PHONY: help demo lint dist bench java test test-spark test-local test-connect test-slow
+.PHONY: test-deployment test-lakehouse test-oldest
 
 help:
 	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-16s %s\n", $$1, $$2}'
@@ -10,9 +11,22 @@ help:
 demo: java .venv/has-spark ## Make a table, train a model, mine its rules and explain its flags
 	$(BIN)/te2rules-spark demo
 
-test: java .venv/has-dev ## Run the tests, then those that use Spark again under Spark Connect
-	$(BIN)/python -m pytest
-	$(BIN)/python -m pytest --connect -m "spark and not classic_only"
+test: java .venv/has-dev ## Run the tests, two processes at a time
+	@$(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
+		test-spark test-local test-connect
+
+test-spark: java .venv/has-dev
+	$(BIN)/python -m pytest -m "spark and not slow"
+
+test-local: .venv/has-dev
+	$(BIN)/python -m pytest -m "not spark and not slow"
+
+test-connect: java .venv/has-dev
+	$(BIN)/python -m pytest --connect -m "spark and not slow"
+
+test-slow: java .venv/has-dev ## Test the notebooks, the report in a browser, MLflow, and the rest under Spark Connect
+	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pytest --connect -m "spark and slow"
 
 test-deployment: java .venv/has-dev ## Test fresh installs, and the jobs on a two-executor cluster
 	$(BIN)/python -m pytest tests/commands/deployment
@@ -20,16 +34,14 @@ test-deployment: java .venv/has-dev ## Test fresh installs, and the jobs on a tw
 test-lakehouse: java .venv-lakehouse/ready ## Test the jobs on Delta, Iceberg and S3 (needs Maven and micromamba)
 	.venv-lakehouse/bin/python -m pytest tests/commands/lakehouse
 
-OLDEST := .venv-oldest/bin/python -m pytest
 # These test our own logic, or tools that the oldest stack lacks.
 NOT_ON_OLDEST := tests/notebooks tests/report tests/search/test_guided.py \
 	tests/search/test_holding.py tests/commands/test_config.py tests/commands/test_nights.py
-OLDEST_ON_CONNECT := tests/api/test_spark.py tests/commands/test_catalog.py \
-	tests/commands/test_storage.py
+OLDEST := .venv-oldest/bin/python -m pytest $(addprefix --ignore=,$(NOT_ON_OLDEST))
 
 test-oldest: java .venv-oldest/ready ## Run the core tests on the oldest versions (needs Maven, Linux, and PYTHON 3.10 or 3.11)
-	$(OLDEST) -m "not slow" $(addprefix --ignore=,$(NOT_ON_OLDEST))
-	.ci/on-loopback $(OLDEST) --connect -m "spark and not classic_only" $(OLDEST_ON_CONNECT)
+	$(OLDEST)
+	.ci/on-loopback $(OLDEST) --connect -m "spark and not slow"
 
 lint: .venv/has-dev ## Check style, types and import layers
 	$(BIN)/ruff check
