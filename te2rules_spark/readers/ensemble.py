@@ -98,6 +98,11 @@ class Tree:
     """Which of the library's own inputs, such as a one-hot slot, a split tests. None: `feature`."""
     levels: Levels | None = None
     """A CatBoost tree as it was saved, if it tests combinations of columns."""
+    origin: NDArray[np.int32] | None = None
+    """If splits were written out as several tests (see `grafting`): the node that each stands for.
+
+    The tests of one split share its number, and so do the copies of each node below it.
+    """
 
     @property
     def own_input(self) -> NDArray[np.int32]:

@@ -61,12 +61,15 @@ class _Graft:
         self._ranges: dict[int, tuple[float, float, bool]] = {}
         """Per number, what can still reach the current node: low < x <= high, and missing."""
         self._nodes: list[list[float]] = []
-        """Each has its old node, its bound, its side for missing, and its two children."""
+        """Each has its old node, its bound, its side for missing, and how far on each child is."""
+        self._copies: dict[int, slice] = {}
+        """Per old node, where its subtree was last written."""
 
     def tree(self) -> Tree:
         self._copy(0)
         old, nodes = self._old, np.array(self._nodes)
-        origin, left, right = (nodes[:, column].astype(np.int32) for column in (0, 3, 4))
+        origin, own = nodes[:, 0].astype(np.int32), np.arange(len(nodes))
+        left, right = (np.where(to, own + to, -1).astype(np.int32) for to in nodes[:, 3:].T)
         # Copies share a leaf's weight, so that contributions stay those of the original tree.
         weight = old.weight[origin] / np.bincount(origin)[origin]
         masks = old.categories_left
@@ -81,6 +84,7 @@ class _Graft:
             first_output=old.first_output,
             categories_left={n: masks[o] for n, o in enumerate(origin.tolist()) if o in masks},
             input=old.own_input[origin],
+            origin=None if self._prunes else origin,
         )
 
     def _leaves_below(self, node: int) -> int:
@@ -96,7 +100,13 @@ class _Graft:
     def _copy(self, node: int) -> int:
         if self._children[node][0] < 0:
             return self._add(node, 0, False)
-        return self._follow(node, self._asks.get(node) or Ask(*self._tests[node], True, False))
+        start = len(self._nodes)
+        if node in self._copies and not self._prunes:
+            self._extend(self._nodes[self._copies[node]])
+        else:
+            self._follow(node, self._asks.get(node) or Ask(*self._tests[node], True, False))
+            self._copies[node] = slice(start, len(self._nodes))
+        return start
 
     def _follow(self, node: int, ask: Ask | bool) -> int:
         if isinstance(ask, bool):
@@ -115,17 +125,20 @@ class _Graft:
         made = self._add(node, bound, missing_left)
         for column, side, branch in zip((3, 4), sides, (ask.left, ask.right), strict=True):
             self._ranges[feature] = side
-            self._nodes[made][column] = self._follow(node, branch)
+            self._nodes[made][column] = self._follow(node, branch) - made
         self._ranges[feature] = before
         return made
 
     def _add(self, node: int, bound: float, missing_left: bool) -> int:
-        if len(self._nodes) >= self._room:
+        self._extend([[node, bound, missing_left, 0, 0]])
+        return len(self._nodes) - 1
+
+    def _extend(self, nodes: list[list[float]]) -> None:
+        if len(self._nodes) + len(nodes) > self._room:
             raise InputError(
                 "This pipeline gives its trees inputs that set a middle stretch of a column apart "
                 "(one-hot bins, or the zeros of a sparse matrix). In the raw columns they take "
                 f"over {MOST_NODES:,} nodes. Pass pipeline[-1] as the model and "
                 "pipeline[:-1].transform(table) as a data frame, with missing=0 if it is sparse."
             )
-        self._nodes.append([node, bound, missing_left, -1, -1])
-        return len(self._nodes) - 1
+        self._nodes += nodes
