@@ -1,4 +1,4 @@
-"""Each kind of model at 100 trees on a million rows, in-process, from the fitted model to rules."""
+"""Each kind of model at 100 trees on 250,000 rows, in-process, from the fitted model to rules."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.common import Folders, show, timed
 from benchmarks.session import local_spark
-from benchmarks.tables import table_files
+from benchmarks.tables import ROWS_PER_FILE, table_files
 from te2rules_spark import RuleMiner
 from te2rules_spark.data.binding import name_features
 from te2rules_spark.demo.accounts import CATEGORIES, FEATURES, make_accounts
@@ -28,9 +28,9 @@ _SIZE: dict[str, Any] = {"n_estimators": 100, "max_depth": 6}
 
 
 def run(folders: Folders) -> None:
-    accounts = pd.read_parquet(table_files(folders, "demo", 1_000_000))
+    accounts = pd.read_parquet(table_files(folders, "demo", ROWS_PER_FILE))
     table = accounts[_NUMBERS].astype(float).fillna(-1)
-    history = make_accounts(30_000)
+    history = make_accounts(10_000)
     rows, label = history[_NUMBERS].astype(float).fillna(-1), history["label"]
     # Kernels are compiled apart for margins in float32 and in float64, and neither is to be timed.
     for first in (XGBClassifier(n_estimators=5), tree.DecisionTreeClassifier(max_depth=4)):
@@ -40,9 +40,12 @@ def run(folders: Folders) -> None:
     named = history[list(CATEGORIES)].astype(object).fillna("none")
     table[list(CATEGORIES)] = accounts[list(CATEGORIES)].astype(object).fillna("none")
     for name, model in _with_categories():
-        measured.append(_measure(name, model.fit(rows.join(named), label), {}, table))
+        row = _measure(name, model.fit(rows.join(named), label), {}, table)
+        if hasattr(model, "steps"):
+            row["times its bare model"] = row["seconds"] / _bare_seconds(model, table)
+        measured.append(row)
     with local_spark() as spark:
-        frame = spark.createDataFrame(rows.assign(label=label)).cache()
+        frame = spark.createDataFrame(rows.assign(label=label)).coalesce(1).cache()
         measured += [_measure(name, model, {}, table) for name, model in _spark_models(frame)]
     show([row | {"times XGBoost": row["seconds"] / measured[0]["seconds"]} for row in measured])
 
@@ -50,10 +53,19 @@ def run(folders: Folders) -> None:
 def _measure(
     name: str, model: Any, settings: dict[str, Any], table: pd.DataFrame
 ) -> dict[str, Any]:
-    rules, seconds = timed(RuleMiner(**settings).fit, model, table)
+    # Reading the model first also imports what its reader needs, which is not to be timed.
     trees = name_features(read_model(model), as_frame(table), Settings()).trees
     nodes = sum(len(each.left) for each in trees)
+    rules, seconds = timed(RuleMiner(**settings).fit, model, table)
     return {"model": name, "nodes": nodes, "flagged": rules.fidelity.flagged, "seconds": seconds}
+
+
+def _bare_seconds(pipeline: Any, table: pd.DataFrame) -> float:
+    """For the pipeline's last step, on the table as the other steps transform it."""
+    inputs = pipeline[:-1].transform(table)
+    is_sparse = hasattr(inputs, "toarray")
+    inputs = pd.DataFrame(inputs.toarray() if is_sparse else inputs).add_prefix("input_")
+    return timed(RuleMiner(missing=0 if is_sparse else None).fit, pipeline[-1], inputs)[1]
 
 
 def _models(rows: pd.DataFrame, label: pd.Series) -> Iterator[tuple[str, Any, dict[str, Any]]]:
@@ -146,9 +158,7 @@ def _spark_models(frame: Any) -> Iterator[tuple[str, Any]]:
             scaler,
             RandomForestClassifier(featuresCol="scaled", **forest),
         ],
-        "Spark ML GBT": [GBTClassifier(maxIter=100, maxDepth=6)],
+        # Spark takes several jobs to train each boosted tree.
+        "Spark ML GBT, 20 trees": [GBTClassifier(maxIter=20, maxDepth=6)],
     }.items():
-        yield (
-            name,
-            Pipeline(stages=[assembler, *stages]).fit(frame.limit(10_000).coalesce(1).cache()),
-        )
+        yield name, Pipeline(stages=[assembler, *stages]).fit(frame)
