@@ -51,7 +51,7 @@ def test_a_rule_says_or_missing_only_where_it_is_so(absent):
     table = pd.DataFrame({"a": [1.0, 5.0, absent] * 90, "b": np.repeat([1.0, 5.0, absent], 90)})
     model = zoo.xgb(missing=absent)(SIZE).fit(table, (table.a != 1) & (table.b == 5))
     (text,) = texts(model, table)
-    on_a, on_b = text.split(" and ")
+    on_a, on_b = sorted(text.split(" and "), key=lambda part: "b >" in part)
     assert "missing" in on_a and "missing" not in on_b
 
 
