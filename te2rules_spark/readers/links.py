@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
-ValueLink = Literal["identity", "exp", "softplus", "signed_square"]
+ValueLink = Literal["identity", "exp", "expm1", "softplus", "signed_square"]
 ProbabilityLink = Literal[
     "probability", "logistic", "softmax", "shares", "step", "isolation", "blend"
 ]
@@ -18,6 +18,7 @@ Link = ValueLink | ProbabilityLink
 MARGIN_NAMES = {
     "identity": "prediction",
     "exp": "log of the prediction",
+    "expm1": "log1p of the prediction",
     "logistic": "log-odds",
     "probability": "probability",
     "shares": "probability",
@@ -35,6 +36,8 @@ def linked(link: Link, margins: Floats) -> Floats:
         return _shares(margins)
     if link == "exp":
         return _exp(margins)
+    if link == "expm1":
+        return np.expm1(margins)
     if link == "softplus":
         return np.log1p(_exp(margins))
     if link == "signed_square":

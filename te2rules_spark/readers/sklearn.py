@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.readers.ada_boost import leaf_values
 from te2rules_spark.readers.bounds import float32_at_most
 from te2rules_spark.readers.decision import Output
 from te2rules_spark.readers.encoders import onto_raw, plain_labels
 from te2rules_spark.readers.ensemble import BY_ITS_FLAGS, Ensemble, Feature, Tree
+from te2rules_spark.readers.links import Link
 from te2rules_spark.readers.questions import Questions
 from te2rules_spark.readers.rounds import Rounds, require_no_count, rounds_in_use
 from te2rules_spark.readers.sklearn_pipeline import Tracer, input_slots
@@ -44,6 +46,10 @@ def read_fitted(model: Any, rounds: Rounds, questions: Questions) -> Ensemble | 
         return _forest(model, model.estimators_)
     if isinstance(model, ensemble.IsolationForest):
         return _isolation_forest(model)
+    if isinstance(model, ensemble.AdaBoostClassifier) and isinstance(
+        model.estimator_, tree.DecisionTreeClassifier
+    ):
+        return _ada_boost(model)
     return None
 
 
@@ -89,6 +95,14 @@ def _gradient_boosting(model: Any, n_rounds: int) -> Ensemble:
             wins_at_cutoff=hasattr(model._loss, "link"),  # from 1.4 on
         )
     return _ensemble(model, trees, base, output)
+
+
+def _ada_boost(model: Any) -> Ensemble:
+    values, others = leaf_values(model), max(model.n_classes_ - 1, 1)
+    trees = list(map(_tree, model.estimators_, values))
+    link: Link = "logistic" if others == 1 else "softmax"
+    output = Output(link, _classes(model), divisor=others, predicts_from_margins=True, cutoff=0)
+    return _ensemble(model, trees, np.zeros(values[0].shape[1]), output)
 
 
 def _isolation_forest(model: Any) -> Ensemble:

@@ -74,6 +74,11 @@ class Unwrapper:
             return self._pipeline(model, slots)
         if hasattr(model, "best_estimator_"):
             return self._fed(model.best_estimator_, slots)
+        if "RFE" in kinds and hasattr(model, "estimator_"):
+            selected = self._tracer.through(model, slots or self._entering(model))
+            return self._fed(model.estimator_, selected)
+        if "TransformedTargetRegressor" in kinds and hasattr(model, "regressor_"):
+            return _with_log_target(model, self._fed(model.regressor_, slots))
         if "BaseThresholdClassifier" in kinds:
             return self._with_cut(model, slots)
         if hasattr(model, "calibrated_classifiers_"):
@@ -170,6 +175,19 @@ def require_fitted(model: Any) -> None:
 
 def _refused(model: Any, reason: str) -> InputError:
     return InputError(f"This {type(model).__name__} {reason}. {BY_ITS_FLAGS}")
+
+
+def _with_log_target(model: Any, inner: _Fed) -> _Fed:
+    output = inner.ensemble.output
+    if (
+        getattr(model.transformer_, "inverse_func", None) is not np.expm1
+        or output.link != "identity"
+    ):
+        raise InputError(
+            f"This {type(model).__name__} does more to its regressor's sum of trees than expm1. "
+            "Pass its regressor_, with the threshold as its transformer_ transforms it."
+        )
+    return _Fed(replace(inner.ensemble, output=replace(output, link="expm1")), inner.slots)
 
 
 def _calibrator(fitted: Any) -> Calibrator:

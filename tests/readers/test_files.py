@@ -138,7 +138,7 @@ def fitted(make, rows=ROWS, labels=FLAGS, **options):
         (fitted(zoo.sk(zoo.FOREST), labels=np.c_[FLAGS, FLAGS]), "2 targets"),
         (fitted(zoo.sk(zoo.BOOSTING, init=linear_model.LogisticRegression())), "own init"),
         (fitted(lambda _: linear_model.LogisticRegression()), "type LogisticRegression"),
-        (fitted(lambda _: ensemble.AdaBoostClassifier(n_estimators=2)), "AdaBoostClassifier"),
+        (fitted(lambda _: ensemble.AdaBoostRegressor(n_estimators=2)), "AdaBoostRegressor"),
         (fitted(lambda size: make_pipeline(PCA(), zoo.xgb()(size))), "PCA, which mixes"),
         (lambda: zoo.xgb()(SIZE), "XGBClassifier is not fitted"),
         (lambda: zoo.lgbm()(SIZE), "LGBMClassifier is not fitted"),

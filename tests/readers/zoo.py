@@ -10,8 +10,8 @@ import pytest
 from sklearn import ensemble, model_selection, preprocessing, tree
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
-from sklearn.feature_selection import SelectKBest
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.feature_selection import RFE, SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
@@ -243,6 +243,12 @@ def bagging(member, kind=ensemble.BaggingClassifier):
     return lambda size: kind(member(size), n_estimators=3, max_features=4, random_state=0)
 
 
+def log_target(inner):
+    return lambda size: TransformedTargetRegressor(
+        inner(size), func=np.log1p, inverse_func=np.expm1
+    )
+
+
 def own_features(table):
     return table.assign(visits=-np.sqrt(table.visits), amount=table.amount.clip(0.2, 0.8))
 
@@ -270,6 +276,7 @@ FILLED_ONE_HOT = make_pipeline(SimpleImputer(strategy="constant", fill_value="-"
 FILL = SimpleImputer(strategy="median")
 BOOSTING, HIST = ensemble.GradientBoostingClassifier, ensemble.HistGradientBoostingClassifier
 FOREST = ensemble.RandomForestClassifier
+DEEPER = {"estimator": tree.DecisionTreeClassifier(max_depth=3)}
 CATEGORICAL = {"cat_features": CATEGORIES}
 COMBINED = {"cat_features": CATEGORIES, "max_ctr_complexity": 3, "model_size_reg": 0}
 FILL_AND_SCALE = make_pipeline(FILL, StandardScaler())
@@ -340,6 +347,15 @@ _KINDS = {
         numbers,
         "value",
     ),
+    "adaboost": (sk(ensemble.AdaBoostClassifier), complete, "named flags"),
+    "adaboost multiclass": (sk(ensemble.AdaBoostClassifier, **DEEPER), complete, "grades"),
+    "calibrated adaboost": (calibrated(sk(ensemble.AdaBoostClassifier)), complete, "flags"),
+    "eliminated features": (
+        lambda size: RFE(xgb()(size), n_features_to_select=3),
+        numbers,
+        "flags",
+    ),
+    "log target": (log_target(lgbm("LGBMRegressor")), numbers, "value"),
     "isolation forest": (sk(ensemble.IsolationForest, max_features=3), complete, "outliers"),
     "one-hot forest": (piped(ONE_HOT, sk(FOREST), others=FILL), everything, "flags"),
     "one-hot strict": (piped(OneHotEncoder(), sk(HIST)), everything, "flags"),
