@@ -19,7 +19,6 @@ TEST = [
     "playwright",
     "pyspark[connect]>=3.5",
     "pytest",
-    "pytest-xdist",
 ]
 
 setup(
