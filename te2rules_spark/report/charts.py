@@ -71,9 +71,9 @@ def fidelity_chart(book: RuleBook) -> Chart:
     if 0 < enough < size:
         covered = part_of(prefixes[enough].covered, book.fidelity.flagged, "flagged row")
         first = verb(enough, "rule alone explains", f"{count(enough, 'rule')} explain")
-        caption += (
-            f" The first {first} {covered}. Where the line levels off, more rules add little."
-        )
+        caption += f" The first {first} {covered}."
+        if not book.refresh:  # A refresh's line may level off, and rise again with the new rules.
+            caption += " Where the line levels off, more rules add little."
     return Chart(
         title="Fidelity against number of rules",
         x_label="rules (log scale)" if is_log else "rules",
