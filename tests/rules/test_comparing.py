@@ -61,6 +61,13 @@ def test_a_refresh_knows_why_each_rule_went(refresh):
     assert "matches no row" in repr(newer) and "matches no row" in newer.to_html()
 
 
+def test_a_written_rule_stays_while_it_qualifies():
+    model, table, flagged = demo_case()
+    older = RuleList.parse("watched")
+    newer = demo_miner(max_rules=3).fit(model, table.assign(watched=flagged), previous=older)
+    assert rule_ids(newer) == rule_ids(older)
+
+
 def test_the_comparison_is_saved_and_names_no_rare_value(refresh, tmp_path):
     older, newer = refresh
     newer.save(tmp_path / "rules.json")
