@@ -182,7 +182,21 @@ def reparsed(rule, columns, printing):
 def test_odd_names_and_values_come_back(printing):
     for name in [*NAMES, "and", "order", "a and b", "rate (%)", "x > 1"]:
         columns = {name: Column(name, "string"), "n": Column("n", "integer")}
-        for text in [*TEXTS, "a and b", "missing", "<=50K", "null", "a -- b", "n", "1e3", "`a`"]:
+        for text in [
+            *TEXTS,
+            "a and b",
+            "missing",
+            "<=50K",
+            "null",
+            "a -- b",
+            "n",
+            "1e3",
+            "1F",
+            "5BD",
+            "True",
+            "+5",
+            "`a`",
+        ]:
             if text == name:  # Unquoted, it would be the column.
                 continue
             tests = Categories(name, (text,), or_missing=True), Range("n", above=1.0)

@@ -45,7 +45,7 @@ def value_in(node: Any) -> Value:
     if node.key in ("neg", "pos"):
         value = value_in(node.this)
         return value._replace(text="-" * (node.key == "neg") + value.text)
-    if isinstance(node, exp.Cast) and _keeps_its_number(node):  # So sqlglot reads 0.7F and 0.7BD.
+    if isinstance(node, exp.Cast) and _keeps_its_number(node):  # So sqlglot reads 0.7F and 3L.
         return Value(value_in(node.this).text, float_type_of(node))
     text = name_in(node) if isinstance(node, exp.Column) else _text_in(node)
     if text is None:
@@ -63,9 +63,6 @@ def said(node: Any) -> str:
 
 
 def _keeps_its_number(cast: Any) -> bool:
-    if cast.to.is_type("decimal"):
-        sizes = [size.name for size in cast.to.expressions]
-        return sizes[1:] == [str(len(cast.this.name.partition(".")[2]))]
     return bool(float_type_of(cast) or (cast.to.is_type("bigint", "int") and cast.this.is_int))
 
 

@@ -9,6 +9,7 @@ import json
 import re
 from decimal import Decimal
 
+from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.dialects import VECTOR_ELEMENT
 from te2rules_spark.rules.written.splitting import QUOTED, parts
 from te2rules_spark.rules.written.vocabulary import NotARule, Vocabulary
@@ -42,7 +43,9 @@ def as_sql(rule: str, vocabulary: Vocabulary) -> str:
         raise NotARule("It has curly quotes. Put text in straight ones, as in 'DE'.")
     rule = _IN_VECTOR.sub(r"\1[\2]", _with_names_quoted(rule, vocabulary))
     clauses = (_clause(clause.strip(), vocabulary) for clause in parts(rule, r"\sand\s"))
-    return "TRUE" if rule == "always" else " AND ".join(clauses)
+    # A plain number is as exact as a decimal, whose suffix sqlglot's versions read differently.
+    sql = re.sub(rf"({QUOTED})|(?<=\d)BD\b", lambda found: found[1] or "", " AND ".join(clauses))
+    return "TRUE" if rule == "always" else sql
 
 
 def _with_names_quoted(rule: str, vocabulary: Vocabulary) -> str:
@@ -74,33 +77,37 @@ def _comparison(text: str, vocabulary: Vocabulary) -> tuple[str, str] | None:
         return found.groups() if found else None
 
     if found := matching(rf"([^<>]+?){_ORDER}({_NAME}){_ORDER}([^<>]+)"):
-        name = _name(found[2])
-        low, high = (_number(found[n], found[2], vocabulary) for n in (0, 4))
+        name, column = _name(found[2]), _column(found[2], vocabulary)
+        low, high = (_number(found[n], column, vocabulary) for n in (0, 4))
         if low and high:
             return name, f"{low} {found[1]} {name} AND {name} {found[3]} {high}"
     if not (found := matching(rf"({_NAME})\s*([<>]=?(?!>)|[=!]?=|<>|\s(?:is|(?:not )?in))\s*(.+)")):
         return None
     name, operator, rest = _name(found[0]), found[1].strip().lower(), found[2]
+    column = _column(found[0], vocabulary)
     if operator == "is":
         value = _STATES.get(rest.lower())
     elif operator.endswith("in"):
         is_bracketed = rest[0] + rest[-1] == "()"
-        values = [_value(each.strip()) or "" for each in parts(rest[1:-1], ",")]
+        values = [_value(each.strip(), column) or "" for each in parts(rest[1:-1], ",")]
         value = f"({', '.join(values)})" if is_bracketed and all(values) else None
     else:
-        value = _number(rest, found[0], vocabulary)
-        value = value or (_value(rest) if operator in ("=", "==", "!=", "<>") else None)
+        value = None if column.kind == "string" else _number(rest, column, vocabulary)
+        value = value or (_value(rest, column) if operator in ("=", "==", "!=", "<>") else None)
     # In `3 = x` it is the other side that names the column.
     is_reversed = _SQL_VALUE.fullmatch(found[0]) and not _NUMBER.fullmatch(rest)
     return (name, f"{name} {operator} {value}") if value and not is_reversed else None
 
 
-def _number(text: str, name: str, vocabulary: Vocabulary) -> str | None:
+def _column(name: str, vocabulary: Vocabulary) -> Column:
+    return vocabulary.column(name[1:-1].replace("``", "`") if name[0] in '`"' else name)
+
+
+def _number(text: str, column: Column, vocabulary: Vocabulary) -> str | None:
     """A number, perhaps in its column's format, such as "$1,200" or "62%"."""
     if _NUMBER.fullmatch(text):
         return text
-    column = name[1:-1].replace("``", "`") if name[0] in '`"' else name
-    if not (form := vocabulary.names.format(vocabulary.column(column).name)):
+    if not (form := vocabulary.names.format(column.name)):
         return None
     sign = text[0] if text[0] in "+-" else ""
     figures = text.removeprefix(sign).removeprefix(form.before).removesuffix(form.after)
@@ -108,10 +115,11 @@ def _number(text: str, name: str, vocabulary: Vocabulary) -> str | None:
     return format(Decimal(figures), "f") if _NUMBER.fullmatch(figures) else None
 
 
-def _value(text: str) -> str | None:
+def _value(text: str, column: Column) -> str | None:
+    """In a column of text, words such as True and 1F are text, letter for letter."""
     if re.fullmatch(QUOTED, text):
         return _requoted(text)
-    if _SQL_VALUE.fullmatch(text):
+    if text.lower() == "null" or (column.kind != "string" and _SQL_VALUE.fullmatch(text)):
         return text
     return _backticked(text) if _BARE_VALUE.fullmatch(text) else None
 
