@@ -28,7 +28,7 @@ _BITS_AS_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"
 def margins(forest: Forest, columns: Bins, rows: int) -> NDArray[np.floating[Any]]:
     """Shape (rows, outputs). `columns` is padded to whole words."""
     totals = np.tile(forest.base, (rows, 1))
-    is_deep = forest.depths.max() > CROWN_LEVELS
+    is_deep = forest.crowns.depths.max() > CROWN_LEVELS
     for first in range(0, columns.shape[1] // 64, _WORDS):
         tests = np.zeros(
             (forest.crowns.tests, min(_WORDS, columns.shape[1] // 64 - first)), np.uint64
@@ -50,7 +50,7 @@ def _add_leaves(
     routes, at = np.empty(8 * words, np.uint64), np.empty(len(totals), np.uint32)
     moving, route_of = np.empty_like(at), routes.view(np.uint8)
     for tree in range(len(forest.roots)):
-        depth, exits = forest.depths[tree], forest.crowns.exits[tree]
+        depth, exits = forest.crowns.depths[tree], forest.crowns.exits[tree]
         _pass_crown(forest.crowns, tree, tests, reached, turns)
         _spell_routes(turns[:depth], routes)
         for row in range(len(at)):

@@ -33,6 +33,8 @@ class Crowns(NamedTuple):
     tests: int
     runs: Ints
     """The bins that go left, as rows of (test, axis, first bin, last bin)."""
+    depths: Ints
+    """Per tree, with a split that was written out as several tests counted as one level."""
 
 
 class Forest(NamedTuple):
@@ -115,7 +117,7 @@ def compile_forest(ensemble: Ensemble, grid: Grid) -> Forest:
         values,
         first_outputs,
         ensemble.base.copy(),
-        _crowns(nodes, tables, roots, grid),
+        _crowns(*_folded(trees, nodes, tables, roots, grid), roots, grid),
         _weights(joined(trees, "weight"), nodes, roots, is_split),
         joined(trees, "own_input").astype(np.int32),
     )
@@ -177,6 +179,39 @@ def _depths(nodes: NDArray[np.uint32], roots: Ints, is_split: NDArray[np.bool_])
     return depths
 
 
+def _folded(
+    trees: Sequence[Tree],
+    nodes: NDArray[np.uint32],
+    tables: NDArray[np.bool_],
+    roots: Ints,
+    grid: Grid,
+) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+    """For scoring, a split that was written out as several tests is one again, with a table."""
+    folded, size = nodes.copy(), len(tables)
+    starts: dict[bytes, int] = {}
+    for tree, root in zip(trees, roots.tolist(), strict=True):
+        if tree.origin is None:
+            continue
+        # From the root, the first copy of a split leads only to first copies.
+        origin, firsts = tree.origin, np.unique(tree.origin, return_index=True)[1]
+        for head in firsts[tree.left[firsts] >= 0].tolist():
+            if origin[head] not in (origin[tree.left[head]], origin[tree.right[head]]):
+                continue
+            bins = np.arange(grid.axes[nodes[root + head, AXIS]].bins)
+            ends, tests = np.full(len(bins), head), [head]
+            for test in tests:
+                _, low, high, table = nodes[root + test, :LEFT].tolist()
+                goes_left = tables[table + bins] if table else (low <= bins) & (bins <= high)
+                children = tree.left[test], tree.right[test]
+                ends = np.where(ends == test, np.where(goes_left, *children), ends)
+                tests += [child for child in children if origin[child] == origin[head]]
+            reached = firsts[origin[ends]]
+            start = starts.setdefault((reached == reached.min()).tobytes(), size)
+            size += len(bins) * (start == size)
+            folded[root + head, TABLE:] = start, root + reached.min(), root + reached.max()
+    return folded, np.append(tables, np.frombuffer(b"".join(starts), np.bool_))
+
+
 def _crowns(
     nodes: NDArray[np.uint32], tables: NDArray[np.bool_], roots: Ints, grid: Grid
 ) -> Crowns:
@@ -215,4 +250,5 @@ def _crowns(
         exits=exits,
         tests=len(numbers),
         runs=np.array(runs, np.int64).reshape(-1, 4),
+        depths=_depths(nodes, roots, nodes[:, LEFT] != np.arange(len(nodes))),
     )
