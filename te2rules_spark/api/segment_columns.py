@@ -22,7 +22,7 @@ def segmenting_of(frame: Frame, grid: Grid, by: Any, label_col: Any) -> Segmenti
                 f"{keyword} is given a {type(strays[0]).__name__}, but takes a column's name. "
                 "Add the values to the table, and pass their name."
             )
-        require_columns(frame, map(str, columns), keyword)
+        require_columns(frame, map(str, columns), f"the option {keyword}")
         for name in map(str, columns):
             if pa.types.is_nested(kind := frame.type_of(name)) or kind == pa.binary():
                 raise InputError(
