@@ -26,6 +26,7 @@ from te2rules_spark.kernels.hashing import row_hashes
 from te2rules_spark.kernels.refiner import Leeway, Refiner
 from te2rules_spark.search import tuning
 from te2rules_spark.search.confirm import Confirmer, Standard
+from te2rules_spark.search.relatives import Relatives
 from te2rules_spark.search.responses import Responses
 from te2rules_spark.space.arrays import Bins, Bits, Ints
 from te2rules_spark.space.boxes import Box, BoxSet, to_array
@@ -48,7 +49,7 @@ class Regions(NamedTuple):
     role: Role
     """That of the rows to cover."""
     joined: Sequence[Box]
-    """A rule starts as the first of these that holds its witness."""
+    """A rule with no near relative starts as the first of these that holds its witness."""
     attempts_per_row: float
     """How often new rows may be drawn to confirm rules, per open row."""
     deadline: float
@@ -121,11 +122,13 @@ def _finish(
     witnesses, raising = witnesses[by_score], shares[by_score] > 0
     attempts = round(regions.attempts_per_row * len(witnesses))
     starts = first_matches(padded(cells[witnesses].T), len(witnesses), BoxSet.of(regions.joined))
+    relatives = Relatives(responses.grid)
     for number, cuts in _still_open(responses, cells, witnesses, uncovered):
         if time.time() > regions.deadline:
             return
         witness, shortlist = witnesses[number], raising[number]
-        start = regions.joined[starts[number]] if starts[number] >= 0 else within
+        joined = regions.joined[starts[number]] if starts[number] >= 0 else within
+        start = relatives.start_for(cells[witness]) or joined
         if len(dict(start) | dict(within)) > goal.most_sides:
             start = within
         # Bounds that do not matter are the last resort, for a row that has no rule without them.
@@ -143,6 +146,7 @@ def _finish(
             attempts -= verdict.attempts
             if verdict.box is not None:
                 uncovered &= ~refiner.inside(verdict.box)[0]
+                relatives.add(verdict.box)
                 yield verdict.box, verdict.is_confirmed
                 break
 

@@ -100,5 +100,7 @@ STRAGGLERS = 1_000
 """For so few open rows, narrowing their survivors one by one is cheaper than another stage."""
 RULE_VALUE = {"bonus": 0.01, "ample": 100.0, "tax": BOUND_TAX}
 """Beside the open rows that it covers, a tail rule is valued for its flagged rows."""
+RELATIVES, MOST_FAILED_SIDES = 256, 3
+"""A rule starts from one of so many before it, if its witness fails no more of that one's sides."""
 QUICK = Effort(pressure=2, glance=512, haste=2_048)
 """A tail has thousands of rules, and harder fitting only makes them hold less well."""
