@@ -64,7 +64,7 @@ def _imitations(search: Search, real: Sample, count: int) -> Sample:
     # Equal rows become copies of one, as in any sample, or a split would put all on one side.
     hashes = row_hashes(padded(cells[rows].T), len(rows), search.settings.seed)
     _, first, twins = np.unique(hashes, return_index=True, return_inverse=True)
-    totals = np.bincount(twins, weights[rows] / rates[rows])
+    totals = np.bincount(twins, weights[rows] / rates[rows]).astype(np.float64)
     return Sample(cells[rows[first]], flagged[rows[first]], totals, np.bincount(twins))
 
 
