@@ -222,6 +222,5 @@ def _among(values: list[Value], column: Column, negated: bool) -> Allowed:
 def _truth(column: Column, is_true: bool) -> Allowed:
     if column.kind == "string":
         raise NotARule(f"Column {column.name!r} holds text. Compare it with a value in quotes.")
-    if is_true:
-        return Allowed(above=Value("1").bound(column, inclusive=False))
-    return Allowed(at_most=Value("0").bound(column, inclusive=True))
+    under_one = Value("1").bound(column, inclusive=False)
+    return Allowed(above=under_one) if is_true else Allowed(at_most=under_one)
