@@ -24,6 +24,7 @@ from te2rules_spark.rules.column import Column
 from te2rules_spark.space.boxes import EVERYTHING, Conjunctions, to_array
 from te2rules_spark.space.grid import Axis, Grid
 from te2rules_spark.space.lumps import Lumps
+from te2rules_spark.space.vocabulary import Vocabulary
 
 # It is given this process's import path, which may lead into a zip or a notebook's libraries.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import rehearse; rehearse()"
@@ -47,7 +48,8 @@ def rehearse() -> None:
     """Call the kernels on one row, with the types and in the order that a search does."""
     grid = Grid([Axis(Column("any", "float64"))])
     cells, weights, runs = np.ones((1, 1), grid.dtype), np.ones(1), to_array(EVERYTHING)
-    refiner = Refiner(grid, Lumps(np.arange(2), np.ones(2)), cells, np.ones((1, 3)))
+    vocabulary = Vocabulary.of(grid, Lumps(np.arange(2), np.ones(2)), [True], [])
+    refiner = Refiner(vocabulary, cells, np.ones((1, 3)))
     refiner.refine(EVERYTHING, Goal(1.0), Effort(0, 1), Leeway())
     passing = np.ones((1, 1), np.uint64)
     near_rows(passing, refiner.everyone, 1)

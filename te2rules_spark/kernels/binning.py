@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from te2rules_spark.errors import InputError
+from te2rules_spark.kernels.allocating import empty
 from te2rules_spark.kernels.bits import ONE, blank_columns
 from te2rules_spark.kernels.jit import kernel
 from te2rules_spark.rules.column import Column
@@ -96,7 +97,7 @@ def _bin_numbers(axis: Axis, values: pa.Array, bins: Bins) -> None:
 @kernel
 def _search(numbers: Floats, tree: Floats, bins: Bins) -> None:
     """Binary search, a level at a time over many rows, so that no step waits for another."""
-    at = np.empty(1024, np.uint64)
+    at = empty(1024, np.uint64)
     for start in range(0, len(numbers), len(at)):
         values, found = numbers[start : start + len(at)], bins[start : start + len(at)]
         for row in range(len(values)):

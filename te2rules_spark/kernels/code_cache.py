@@ -32,6 +32,7 @@ from numba.core.registry import cpu_target
 COMPILED_FROM = ("kernels", "space")
 # Another process that has taken this long over one kernel has probably been suspended.
 _PATIENCE_SECONDS = 60
+_NUMBA_SETTINGS: Any = numba.config
 # On Windows, each user has a temporary folder of their own.
 _USER = 0 if sys.platform == "win32" else os.geteuid()
 
@@ -55,7 +56,7 @@ def cache_folder() -> Path | None:
     """The folder for this code on this processor, in the first place that is the user's own."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     processor = cpu_target.target_context.codegen().magic_tuple()
-    name = _digest(_SOURCE, versions, processor, numba.config.OPT, numba.config.BOUNDSCHECK)
+    name = _digest(_SOURCE, versions, processor, _NUMBA_SETTINGS.OPT, _NUMBA_SETTINGS.BOUNDSCHECK)
     for place in _places():
         with suppress(OSError):
             folder = place / f"te2rules_spark-{_USER}" / name
@@ -68,8 +69,8 @@ def cache_folder() -> Path | None:
 
 
 def _places() -> Iterator[Path]:
-    if numba.config.CACHE_DIR:
-        yield Path(numba.config.CACHE_DIR).absolute()
+    if _NUMBA_SETTINGS.CACHE_DIR:
+        yield Path(_NUMBA_SETTINGS.CACHE_DIR).absolute()
     with suppress(RuntimeError):  # An executor may have no home.
         yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with suppress(OSError):
@@ -105,7 +106,7 @@ class CodeCache(NullCache):
                 return CompileResult._rebuild(context, *pickle.load(file))
         return None
 
-    def save_overload(self, signature: Any, compiled: CompileResult) -> None:
+    def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # It holds addresses in this process.
             return
         with suppress(OSError):

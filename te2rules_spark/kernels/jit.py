@@ -47,10 +47,11 @@ def inlined(function: Function) -> Function:
 def _linked(function: Function, is_inlined: bool) -> Function:
     @cache
     def translated(*kinds: types.Type) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
+        flags: Any = compiler.Flags()
+        target = cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", is_inlined
-        library = _Unoptimised(target.codegen(), function.__name__)
+        library = _HelperCode(target.codegen(), function.__name__)
         return compiler.compile_extra(
             cpu_target.typing_context, target, function, kinds, None, flags, {}, library
         )
@@ -83,25 +84,29 @@ class _Kernel(CPUDispatcher):
 class _KernelCompiler(compiler.Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.state.library = _WithPrivateHelpers(self.state.targetctx.codegen(), "kernel")
+        self.state.library = _KernelCode(self.state.targetctx.codegen(), "kernel")
         self.state.library.enable_object_caching()
 
 
-class _WithPrivateHelpers(JITCodeLibrary):
-    """LLVM drops the arguments that a function does not use only if it sees every call of it."""
+class _Code(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Numba optimises each function by itself first, which the whole module's turn repeats."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _KernelCode(_Code):
+    """A kernel, which is optimised once its helpers have been linked into it."""
 
     def _optimize_final_module(self) -> None:
+        # LLVM drops the arguments that a function does not use only if it sees every call of it.
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
         super()._optimize_final_module()
 
 
-class _Unoptimised(JITCodeLibrary):
-    """LLVM code that is only linked into kernels, and is optimised as a part of them."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+class _HelperCode(_Code):
+    """A helper, which is only linked into kernels."""
 
     def _optimize_final_module(self) -> None:
         pass

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.allocating import empty
 from te2rules_spark.kernels.bits import NO_ROWS
 from te2rules_spark.kernels.counting import fill_sides
 from te2rules_spark.kernels.jit import helper, kernel
@@ -45,10 +46,10 @@ def _add_leaves(
     forest: Forest, tests: Bits, cells: Bins, totals: NDArray[np.floating[Any]]
 ) -> None:
     values, words = forest.values, tests.shape[1]
-    reached = np.empty((2 << CROWN_LEVELS, words), np.uint64)
-    turns = np.empty((CROWN_LEVELS, words), np.uint64)
-    routes, at = np.empty(8 * words, np.uint64), np.empty(len(totals), np.uint32)
-    moving, route_of = np.empty_like(at), routes.view(np.uint8)
+    reached = empty((2 << CROWN_LEVELS, words), np.uint64)
+    turns = empty((CROWN_LEVELS, words), np.uint64)
+    routes, at = empty(8 * words, np.uint64), empty(len(totals), np.uint32)
+    moving, route_of = empty(len(at), np.uint32), routes.view(np.uint8)
     for tree in range(len(forest.roots)):
         depth, exits = forest.crowns.depths[tree], forest.crowns.exits[tree]
         _pass_crown(forest.crowns, tree, tests, reached, turns)
@@ -123,7 +124,7 @@ def child_of(nodes: _Places, tables: NDArray[np.bool_], node: Any, value: Any) -
 def path_nodes(forest: Forest, row: Bins) -> Ints:
     """The nodes that one row passes, tree by tree from the top, roots left out."""
     nodes, count = forest.nodes, 0
-    path = np.empty(len(nodes), np.int64)
+    path = empty(len(nodes), np.int64)
     for root in forest.roots:
         node = np.uint32(root)
         while nodes[node, LEFT] != node:

@@ -82,7 +82,8 @@ def test_kernels_take_their_constants_only_from_the_files_that_key_the_cache():
 
 def test_the_rehearsal_compiles_what_a_search_calls():
     table = pd.DataFrame(np.random.default_rng(0).random((500, 3)), columns=list("abc"))
-    RuleMiner().fit(XGBClassifier(n_estimators=5).fit(table, table.a + table.b > 1.4), table)
+    model = XGBClassifier(n_estimators=5).fit(table, table.a + table.b > 1.4)
+    RuleMiner(max_rules=None).fit(model, table)
     kernels = [value for value in vars(ahead).values() if hasattr(value, "signatures")]
     called = [list(kernel.signatures) for kernel in kernels]
     ahead.rehearse()

@@ -31,7 +31,7 @@ def run_notebook(spark, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["quick_start", "nightly", "paper_method"])
+@pytest.mark.parametrize("name", ["quick_start", "nightly", "paper_method", "review"])
 def test_databricks_can_split_the_source_into_cells(name):
     header, source = (NOTEBOOKS / f"{name}.py").read_text(encoding="utf-8").split("\n", 1)
     assert header == "# Databricks notebook source"
