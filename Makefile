@@ -39,9 +39,10 @@ NOT_ON_OLDEST := tests/notebooks tests/report tests/search/test_guided.py \
 	tests/search/test_holding.py tests/commands/test_config.py tests/commands/test_nights.py
 OLDEST := .venv-oldest/bin/python -m pytest $(addprefix --ignore=,$(NOT_ON_OLDEST))
 
+# Spark ML does not work through Connect 3.5, so the readers' tests stay out of that run.
 test-oldest: java .venv-oldest/ready ## Run the core tests on the oldest versions (needs Maven, Linux, and PYTHON 3.10 or 3.11)
 	$(OLDEST)
-	.ci/on-loopback $(OLDEST) --connect -m "spark and not slow"
+	.ci/on-loopback $(OLDEST) --connect -m "spark and not slow" --ignore=tests/readers
 
 lint: .venv/has-dev ## Check style, types and import layers
 	$(BIN)/ruff check
