@@ -58,8 +58,11 @@ def counted_rules(
             others, positives = inside[:, None] + tally.near[number]
             without = positives / np.maximum(positives + others, 1)
             telling = np.argsort(without, kind="stable").tolist()
-        before = known.get(rule) or CountedRule(rule, counts, counts, ())
-        counted.append(replace(before, counts=counts, telling=tuple(telling), confirmed=False))
+        before = known.get(rule) or CountedRule(rule, counts, counts, tuple(telling))
+        now = replace(before, counts=counts, telling=tuple(telling), confirmed=False)
+        if before.mined.is_counted and now.telling != before.telling:
+            now = replace(now, first_telling=before.first_telling or before.telling)
+        counted.append(now)
     return tuple(counted)
 
 

@@ -49,7 +49,8 @@ def _of_rule(counted: CountedRule, book: RuleBook) -> Iterator[str]:
     conditions = counted.rule.conditions
     if not (_is_possible(counted.counts) and _is_possible(counted.mined)):
         yield "has counts that contradict each other"
-    if sorted(counted.telling) != list(range(len(conditions))):
+    orders = counted.telling, counted.first_telling or counted.telling
+    if any(sorted(order) != list(range(len(conditions))) for order in orders):
         yield "does not rank each of its conditions once"
     for name in (c.feature for c in conditions if c.feature not in book.columns):
         yield f"tests {name!r}, which is not among the columns"

@@ -79,11 +79,14 @@ class CountedRule:
     """A person wrote the rule. Its `mined` counts are those of its list's first count."""
     source: str | None = None
     """What was written, kept until a table has told the types of the rule's columns."""
+    first_telling: tuple[int, ...] = ()
+    """`telling` at the first count, if it has changed. A rule's text is the same every night."""
 
     @property
     def shown(self) -> Rule:
         """The rule as it is shown: with the same id, and its weightiest condition first."""
-        return Rule(tuple(self.rule.conditions[position] for position in self.telling))
+        order = self.first_telling or self.telling
+        return Rule(tuple(self.rule.conditions[position] for position in order))
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,7 @@ def _rule_record(counted: CountedRule, book: RuleBook, masked: bool) -> dict[str
             condition.update(values=common, rare_values=len(hidden))
     optional = {
         "held": counted.held and _figures_record(counted.held),
+        "first_telling": counted.first_telling,
         "is_written": counted.is_written,
         "source": not masked and counted.source,
     }

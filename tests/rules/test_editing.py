@@ -87,6 +87,7 @@ def test_evaluate_counts_it_and_later_runs_start_from_there(tmp_path):
         later = saved_and_loaded(counted, tmp_path).evaluate(model, tonight.table)
         naive.assert_counts_are_exact(later, tonight.table, tonight.flagged)
         assert later.book.mined_fidelity == counted.fidelity
+        assert later.to_pandas()["text"].equals(counted.to_pandas()["text"])
         assert later.book.has_history and not counted.book.has_history
 
 
