@@ -26,12 +26,12 @@ def run(folders: Folders) -> None:
             "if(account_id % 11 = 0, null, int(account_id % 7 = 0)) AS label",
         )
         few = table.limit(100_000).repartition(2)
-        RuleMiner(max_rules=3, top=TOP).fit(model, few, **BREAKDOWN)
+        RuleMiner(top=TOP).fit(model, few, **BREAKDOWN)  # This loads every kernel that is needed.
         rows: list[dict[str, Any]] = []
 
         def measure(job: str, call: Callable[[], Any]) -> Any:
             result, figures = watched(spark, call)
-            rows.append({"job": job, **figures})
+            rows.append({"job": job, "read s": result.book.seconds["read"], **figures})
             return result
 
         # The plain call goes second, so that it is the one to gain from whatever has warmed up.
