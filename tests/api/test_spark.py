@@ -14,6 +14,7 @@ from te2rules_spark import InputError, RuleList, RuleMiner
 from te2rules_spark.errors import SetupError
 from te2rules_spark.rules.book import CountedRule, Counts
 from te2rules_spark.rules.rule import Range, Rule
+from te2rules_spark.storage import has_jvm
 from tests.cases import demo_case, demo_miner, demo_rules, random_case
 
 
@@ -148,7 +149,9 @@ def test_scratch_stands_in_where_caching_is_refused(spark, upload, tmp_path, mon
     result = demo_rules().explain(model, table, "account_id", scratch="default")
     assert comparable(result) == comparable(demo_rules().explain(model, tonight, "account_id"))
     assert not list(folder.iterdir())
-    assert spark.catalog.listTables("default") == tables
+    # Connect 3.5 has no checkpoints, so a scratch table holds the result until Python exits.
+    held = spark.version.startswith("3.") and not has_jvm(spark)
+    assert len(spark.catalog.listTables("default")) == len(tables) + held
 
 
 def test_a_large_shared_value_reaches_the_executors(upload, monkeypatch):
