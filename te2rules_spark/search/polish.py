@@ -11,8 +11,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from te2rules_spark.data.sample import Sample
 from te2rules_spark.kernels.bits import has_row, listed, to_bits, to_mask
@@ -53,6 +55,7 @@ class Polisher:
         self._is_flagged = to_bits(rows.flagged)
         share = tuning.PRICE / math.sqrt(max(real.flagged.sum() / tuning.PRICED_ROWS, 1))
         self._goal = search.goal._replace(price=share * float(self._flagged.sum()))
+        self._may_cut = lru_cache(2 * tuning.BROAD_RULES)(self._find_cuts)
         self._entries: list[_Entry] = []
 
     def best(self, joined: Sequence[Box], pinned: Sequence[Box]) -> list[Box]:
@@ -101,7 +104,11 @@ class Polisher:
             if not entry.is_pinned and not self._search.is_out_of_time():
                 uncovered = self._uncovered(entry)
                 box, value = self._refine(entry.box, uncovered, effort)
-                if box != entry.box and value > self._value(entry, uncovered):
+                # A rule's rows change as it is refined, and a bound may then no longer matter.
+                is_stale = self._search.responses.has_idle_bound(
+                    entry.box, self._may_cut(entry.box)
+                )
+                if box != entry.box and value > (0 if is_stale else self._value(entry, uncovered)):
                     self._entries[position] = self._entry(box)
         self._shed()
 
@@ -127,11 +134,9 @@ class Polisher:
 
     def _refine(self, box: Box, uncovered: Bits, effort: Effort) -> tuple[Box, float]:
         inside = self._refiner.inside(box)[0]
-        rows = listed(inside & self._is_flagged)
-        if not len(rows):
+        if not (inside & self._is_flagged).any():
             return box, -math.inf
-        cells = self._refiner.rows.cells[rows[: tuning.RESPONSE_ROWS]]
-        leeway = Leeway(may_cut=self._search.responses.may_cut(cells))
+        leeway = Leeway(may_cut=self._may_cut(box))
         aim = self._search.safe_precision(weight_of(inside, self._real))
         given = {"uncovered": uncovered}
         # Imitations count towards a rule's precision only if unseen rows are too few to judge it.
@@ -140,6 +145,10 @@ class Polisher:
         return self._refiner.refine(
             box, self._goal._replace(precision=aim), effort, leeway, **given
         )
+
+    def _find_cuts(self, box: Box) -> NDArray[np.bool_]:
+        rows = listed(self._refiner.inside(box)[0] & self._is_flagged)[: tuning.RESPONSE_ROWS]
+        return self._search.responses.may_cut(self._refiner.rows.cells[rows])
 
     def _value(self, entry: _Entry, uncovered: Bits) -> float:
         return weight_of(entry.rows & uncovered, self._gains) - self._goal.price * entry.cost

@@ -21,7 +21,7 @@ from te2rules_spark.kernels.terms import Terms
 from te2rules_spark.search import tuning
 from te2rules_spark.search.one_hot import OneHot
 from te2rules_spark.space.arrays import Bins, Floats
-from te2rules_spark.space.boxes import Side
+from te2rules_spark.space.boxes import Box, Side
 
 
 class Responses:
@@ -70,6 +70,16 @@ class Responses:
         """`may_cut` for one of these rows at a time. Their curves cost far less together."""
         changes = curves(self._curves, cells)[:, 0]
         return lambda row: self._cuts(changes[row])
+
+    def has_idle_bound(self, box: Box, may_cut: NDArray[np.bool_]) -> bool:
+        """Whether a box has a numeric bound that `may_cut` forbids."""
+        for axis, runs in box:
+            below, above = may_cut[:, slice(*self.grid.offsets[axis : axis + 2])]
+            low, high = runs[-1]
+            is_idle = (low > 1 and not below[low]) or (high < len(above) - 1 and not above[high])
+            if is_idle and not self.grid.is_categorical[axis]:
+                return True
+        return False
 
     def _cuts(self, curve: Floats) -> NDArray[np.bool_]:
         falls, grid = -curve, self.grid

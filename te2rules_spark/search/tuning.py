@@ -11,8 +11,9 @@ LEAST_FALL = 0.04
 
 Any higher, and lists lose the small effects that decide the rows near the cut.
 """
-RESPONSE_ROWS = 8
-"""A list rule's bounds are judged on so many of its rows. More changed no benchmark."""
+RESPONSE_ROWS = 32
+"""A list rule's bounds are judged on the mean of so many of its rows. To ask that a bound matter to
+most of them, one by one, nearly doubles a list's disagreement with the model."""
 SAMPLED_ROWS = 1_024
 """These are enough to measure the scores' spread, and to put a list in claim order."""
 SIDE_LOSS, DRIVER_LOSS = 0.1, 3.0
