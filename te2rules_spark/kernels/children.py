@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.allocating import empty, zeros
 from te2rules_spark.kernels.bits import NO_ROWS, ONE, in_range, lowest_bit, popcount
 from te2rules_spark.kernels.greedy import weight_of
 from te2rules_spark.kernels.jit import helper, kernel
@@ -57,8 +58,8 @@ def choose_children(
     and returns their number. The rows that it covers leave `survivor.wanted.inside`.
     """
     wanted = survivor.wanted
-    drawn = np.zeros((wanted.cells.shape[1], 2 * _DRAWS), wanted.cells.dtype)
-    passing, own = np.empty(2 * _WORDS, np.uint64), np.empty(len(steps), np.int64)
+    drawn = zeros((wanted.cells.shape[1], 2 * _DRAWS), wanted.cells.dtype)
+    passing, own = empty(2 * _WORDS, np.uint64), empty(len(steps), np.int64)
     unwanted = _draw(survivor.unwanted, drawn[:, _DRAWS:])
     count = children = 0
     while unwanted:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.allocating import empty
 from te2rules_spark.kernels.bits import (
     NO_ROWS,
     ONE,
@@ -98,7 +99,7 @@ def _fill_matches(
 
 @kernel
 def _claim_rows(atoms: Bits, sets: Conjunctions, unclaimed: Bits, first: NDArray[np.int32]) -> None:
-    inside = np.empty_like(unclaimed)
+    inside = empty(len(unclaimed), np.uint64)
     for index in range(len(sets.starts) - 1):
         if not conjoin(atoms, sets, index, unclaimed, inside):
             continue
@@ -133,7 +134,7 @@ def _list_bits(bits: Bits, pairs: Ints) -> None:
 @kernel
 def count_sets(atoms: Bits, sets: Conjunctions, among: Bits, support: Ints) -> None:
     """Add to `support` the rows of `among` in each conjunction."""
-    inside = np.empty_like(among)
+    inside = empty(len(among), np.uint64)
     for index in range(len(support)):
         if conjoin(atoms, sets, index, among, inside):
             rows = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.allocating import zeros
 from te2rules_spark.kernels.jit import kernel
 from te2rules_spark.kernels.workspace import ABOVE, BELOW
 from te2rules_spark.space.arrays import Floats, Ints
@@ -15,7 +16,7 @@ def cuts_that_matter(
     offsets: Ints, is_categorical: NDArray[np.bool_], falls: Floats, rows: Floats
 ) -> NDArray[np.bool_]:
     """`Freedom.may_cut`: a cut matters if `falls` is above 0 on average over the `rows` cut off."""
-    may_cut = np.zeros((2, len(rows)), np.bool_)
+    may_cut = zeros((2, len(rows)), np.bool_)
     for axis in range(len(is_categorical)):
         start, end = offsets[axis], offsets[axis + 1]
         if is_categorical[axis]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from te2rules_spark.kernels.allocating import empty, trues, zeros
 from te2rules_spark.kernels.bits import NO_ROWS, ONE, lowest_bit, popcount
 from te2rules_spark.kernels.hashing import scramble
 from te2rules_spark.kernels.jit import helper, kernel
@@ -32,7 +33,7 @@ class Parents(NamedTuple):
 def near_rows(passing: Bits, among: Bits, wanted: int) -> Ints:
     """Of the rows `among`, all that pass every side, and the nearest others up to `wanted`."""
     # Row k comes to hold the rows that fail at most k sides.
-    within = np.empty((_FAR + 1, len(among)), np.uint64)
+    within = empty((_FAR + 1, len(among)), np.uint64)
     for level in range(_FAR + 1):
         for word in range(len(among)):
             within[level, word] = among[word]
@@ -41,11 +42,11 @@ def near_rows(passing: Bits, among: Bits, wanted: int) -> Ints:
             for word in range(len(among)):
                 nearer = within[level - 1, word] if level else NO_ROWS
                 within[level, word] = within[level, word] & passing[side, word] | nearer
-    sizes = np.zeros(_FAR + 2, np.int64)
+    sizes = zeros(_FAR + 2, np.int64)
     for level in range(_FAR + 1):
         for word in range(len(among)):
             sizes[level + 1] += popcount(within[level, word])
-    rows, count = np.empty(max(sizes[1], wanted), np.int64), 0
+    rows, count = empty(max(sizes[1], wanted), np.int64), 0
     for level in range(_FAR + 1):
         size, room, passed = sizes[level + 1] - sizes[level], len(rows) - count, 0
         for word in range(len(among) if room else 0):
@@ -68,8 +69,8 @@ def draw_inside(runs: Ints, parents: Parents, seed: int, drawn: Bins) -> None:
     parent's values wherever its own fail, and in half of the remaining places.
     """
     cells, groups = parents.cells, parents.groups
-    passes = np.ones((len(groups), len(cells)), np.bool_)
-    is_tested, failures = np.zeros(len(groups), np.bool_), np.zeros(len(cells), np.int64)
+    passes = trues((len(groups), len(cells)), np.bool_)
+    is_tested, failures = zeros(len(groups), np.bool_), zeros(len(cells), np.int64)
     for run in range(len(runs)):
         axis = runs[run, 0]
         is_tested[groups[axis]] = True
@@ -79,8 +80,8 @@ def draw_inside(runs: Ints, parents: Parents, seed: int, drawn: Bins) -> None:
                     failures[row] += passes[groups[axis], row]
                     passes[groups[axis], row] = False
 
-    chosen, donors = np.empty(len(drawn), np.int64), np.empty(len(drawn), np.int64)
-    _choose(parents, failures, np.zeros(len(runs) + 1), chosen)
+    chosen, donors = empty(len(drawn), np.int64), empty(len(drawn), np.int64)
+    _choose(parents, failures, zeros(len(runs) + 1, np.float64), chosen)
     for place in range(len(drawn)):
         for axis in range(len(groups)):
             drawn[place, axis] = cells[chosen[place], axis]
@@ -109,7 +110,7 @@ def draw_inside(runs: Ints, parents: Parents, seed: int, drawn: Bins) -> None:
 @kernel
 def rows_inside(runs: Ints, cells: Bins) -> NDArray[np.bool_]:
     """Which of a few rows lie inside the box `runs`."""
-    inside = np.ones(len(cells), np.bool_)
+    inside = trues(len(cells), np.bool_)
     for run in range(len(runs)):
         if run == 0 or runs[run, 0] != runs[run - 1, 0]:
             for row in range(len(cells)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from te2rules_spark.kernels.allocating import empty
 from te2rules_spark.kernels.bits import ONE, lowest_bit
 from te2rules_spark.kernels.counting import conjoin
 from te2rules_spark.kernels.jit import kernel
@@ -31,7 +32,7 @@ def greedy_cover(
     `bounds` starts as an upper limit on each one's gain. A gain never grows, so only those
     whose last known gain beats the best so far are looked at again. Updates `uncovered`.
     """
-    picks, inside = np.empty(most, np.int64), np.empty_like(uncovered)
+    picks, inside = empty(most, np.int64), empty(len(uncovered), np.uint64)
     for count in range(most):
         best, best_gain = -1, 0.0
         for index in range(len(bounds)):

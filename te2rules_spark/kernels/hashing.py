@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from te2rules_spark.kernels.allocating import zeros
 from te2rules_spark.kernels.jit import helper, kernel
 from te2rules_spark.space.arrays import Bins, Bits
 
@@ -18,7 +19,7 @@ def scramble(value: np.uint64) -> np.uint64:
 
 @kernel
 def row_hashes(columns: Bins, rows: int, seed: int) -> Bits:
-    hashes = np.zeros(rows, np.uint64)
+    hashes = zeros(rows, np.uint64)
     factor = scramble(np.uint64(seed + 1))
     for axis in range(len(columns)):
         factor = scramble(factor) | np.uint64(1)

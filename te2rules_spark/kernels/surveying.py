@@ -32,8 +32,8 @@ def value_hashes(start: Bits, arrays: Iterable[pa.Array]) -> Bits:
                 hashes, _fixed(starts), _fixed(np.frombuffer(text or b"", np.uint8)), is_null
             )
         elif any(test(values.type) for test in (*_IS_NUMBER, pa.types.is_null)):
-            _add_numbers(hashes, _fixed(as_float64(values)))
-    _add_numbers(hashes, _fixed(np.zeros(len(hashes))))  # So that the last value is well mixed too.
+            _add_numbers(hashes, as_float64(values))
+    _add_numbers(hashes, np.zeros(len(hashes)))  # So that the last value is well mixed too.
     return hashes
 
 
@@ -50,9 +50,12 @@ def _mixed(state: np.uint64, value: np.uint64) -> np.uint64:
     return state ^ (state >> np.uint64(29))
 
 
-@kernel
 def _add_numbers(hashes: Bits, numbers: Floats) -> None:
-    bits = numbers.view(np.uint64)
+    _add_bits(hashes, _fixed(numbers), _fixed(numbers.view(np.uint64)))
+
+
+@kernel
+def _add_bits(hashes: Bits, numbers: Floats, bits: Bits) -> None:
     for row in range(len(hashes)):
         value = np.uint64(0) if numbers[row] == 0 else bits[row]  # Zero has two signs.
         hashes[row] = _mixed(hashes[row], value if numbers[row] == numbers[row] else _MISSING)
