@@ -51,6 +51,8 @@ def choose_rules(
     part = why_a_part(population, book.mined_fidelity, stated)
     advice, counted_here = way_out(population, stated, _PASS_REFERENCE), part is None
     if part and (has_reference or not can_use_stored):
+        if book.is_edited and not (has_reference or book.mined_fidelity.is_counted):
+            advice += " An edited list explains a queue once evaluate has counted it on the whole."
         raise InputError(f"{part} {advice}")
     as_mined = tuple(replace(counted, counts=counted.mined) for counted in book.rules)
     listed = replace(

@@ -74,6 +74,12 @@ def _at_the_saved_threshold(inputs: Inputs, books: Sequence[RuleBook | None]) ->
     return inputs.at(saved[-1])
 
 
+def _cited(rules: Sequence[CountedRule], book: RuleBook) -> list[CountedRule]:
+    """A card may be asked for with `features` that the list and its run did not have."""
+    is_cited = book.names.is_cited
+    return [c for c in rules if all(is_cited(test.feature) for test in c.rule.conditions)]
+
+
 class Answering:
     """For accounts whose columns have the types of `table`."""
 
@@ -97,9 +103,10 @@ class Answering:
         self._examiner = inputs.examiner(self._book.profile)
         self._has_tail = run is not None
         self._seeks_changes = inputs.settings.counterfactuals
-        self._listed = book.as_used_by(run)
+        self._listed = _cited(book.as_used_by(run), self._book)
         self._ids_listed = {counted.rule.id for counted in self._listed}
-        self._rules = claim_order(self._listed, inputs.previous.rules if inputs.previous else ())
+        in_tail = _cited(inputs.previous.rules if inputs.previous else (), self._book)
+        self._rules = claim_order(self._listed, in_tail)
         self._boxes = BoxSet.of([grid.box(counted.rule) for counted in self._rules])
         is_recounted = bool(book.evaluated_with or (run and run.list_used is not None))
         self._counted_on = {

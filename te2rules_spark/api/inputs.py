@@ -58,7 +58,7 @@ class Inputs:
     heir_of: RuleBook | None
     """The list that the run starts from."""
     is_population: bool | None
-    """The setting `population`, but true where `top` and a new model leave no way to doubt it."""
+    """The setting `population`, but true where `top` and a new model leave no flags to judge by."""
 
     def read(
         self, tables: Sequence[tuple[Table, Reading]], *, is_whole: bool = False
@@ -76,6 +76,8 @@ class Inputs:
         else:
             ranking = Ranking(engine, tables, top)
             population = ranking.population(self._budget(ranking, is_whole))
+            if not is_whole and self._is_a_queue_by_its_matches(population):
+                raise thresholds.no_budget_for_a_queue(self.settings)
         sample = population.raw_samples[0]
         plausibility.check_inputs(self.ensemble, sample.rows(Part.UNIFORM))
         verify_flags(self.ensemble, population.readings[0], sample.rows(*Part))
@@ -88,6 +90,14 @@ class Inputs:
         if book and looks_like_a_part(ranking.flagged_as_mined, ranking.rows, book.mined_fidelity):
             return thresholds.budget_for_a_queue(book, self.ensemble, self.settings)
         return ranking.budget()
+
+    def _is_a_queue_by_its_matches(self, population: Population) -> bool:
+        is_assumed = self.is_population and not self.settings.population
+        if not (self.heir_of and is_assumed):
+            return False
+        return thresholds.matches_like_a_queue(
+            still_applicable(self.heir_of, self.frame), population
+        )
 
     def at(self, budget: Budget | None) -> Inputs:
         """With the threshold that `top` has come to, in place of its stand-in."""

@@ -42,7 +42,10 @@ class ExplainRun:
 
 @dataclass(frozen=True, repr=False)
 class RuleList(Listed):
-    """Rules in the order of what each adds. A row is positive if any of them matches."""
+    """Rules in the order of what each adds. A row is positive if any of them matches.
+
+    A refresh puts the rules that it kept before the new ones, and `adding` puts its rules last.
+    """
 
     _asked: list[Asking] = field(default_factory=list, init=False, compare=False)
     """What `why` last prepared, if anything."""

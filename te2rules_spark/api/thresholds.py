@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from te2rules_spark.data.extent import looks_like_a_part
 from te2rules_spark.data.population import Population
 from te2rules_spark.errors import InputError
 from te2rules_spark.readers.decision import Decision
@@ -43,14 +44,33 @@ def budget_for_a_queue(book: RuleBook | None, ensemble: Ensemble, settings: Sett
     """A share of a queue would be a share of a share, so it takes the threshold that was saved."""
     if saved := saved_budgets(book, ensemble, settings):
         return saved[0]
+    raise no_budget_for_a_queue(settings)
+
+
+def no_budget_for_a_queue(settings: Settings) -> InputError:
     is_guess = settings.population is None
-    raise InputError(
+    return InputError(
         f"top={settings.top:g} is a share of the whole population, but this table "
         f"{'looks like' if is_guess else 'is'} a queue, and no threshold is saved for this top and "
         "model. Pass the whole population (to explain, as reference), or set threshold."
         + " If this table is that population, set population=True (--population true)."
         * is_guess
     )
+
+
+def matches_like_a_queue(book: RuleBook, population: Population) -> bool:
+    """With no threshold saved for this model, only the list's matches can give a queue away."""
+    counted = [each for each in book.rules if each.mined.is_counted]
+    rows, mined = population.census.counted_rows, book.mined_fidelity
+    if not (counted and 0 < rows < mined.rows):
+        return False
+    matched = int(population.tally([population.grid.box(c.rule) for c in counted]).added.sum())
+    # An edited list has only each rule's own rows, whose sum errs towards a population.
+    supports = min(sum(each.mined.support for each in counted), mined.rows)
+    then = mined.covered + mined.wrongly_matched if mined.is_counted else supports
+    # The low end of the interval keeps a small population from being refused by chance.
+    surely = int(rows * Rate(matched, rows).interval()[0])
+    return looks_like_a_part(surely, rows, replace(mined, flagged=then))
 
 
 def decision_at_mining(book: RuleBook, ensemble: Ensemble, settings: Settings) -> Decision | None:

@@ -143,6 +143,8 @@ def _set_aside(run: ExplainSummary) -> list[str]:
 
 def _cause(counted: CountedRule, book: RuleBook) -> Mark:
     """Why a rule of the list is set aside."""
+    if objection := book.objection_to(counted.rule):
+        return Mark(objection, "doubt")
     if not counted.counts.support:
         return Mark("matches no account", "doubt")
     mark = drift.mark(counted.counts, book) or Mark("falls short", "doubt")

@@ -167,6 +167,16 @@ class RuleBook:
             if isinstance(c, Categories) and c.feature in self.rare
         )
 
+    def objection_to(self, rule: Rule) -> str | None:
+        """How a rule breaks `cite` or `max_conditions`, in words that follow "It", if it does."""
+        columns = list(dict.fromkeys(condition.feature for condition in rule.conditions))
+        names, most = self.names, self.used_settings.get("max_conditions")
+        if uncited := [name for name in columns if not names.is_cited(name)]:
+            return f"names {names.label(uncited[0])}, which has cite: false"
+        if most and len(columns) > most:
+            return f"names {len(columns)} columns, and max_conditions is {most}"
+        return None
+
     def by_priority(self) -> list[CountedRule]:
         """The order in which rules claim a row: by precedence, then by recall at mining."""
         return sorted(self.rules, key=lambda c: (-c.precedence, -c.mined.positives))
@@ -188,12 +198,14 @@ class RuleBook:
     def as_used_by(self, tail: RuleBook | None) -> list[CountedRule]:
         """The rules that could claim an account in the run of `tail`, by priority."""
         if tail is None or tail.list_used is None:
-            settings = (tail or self).used_settings
+            run = tail or self
+            settings = run.used_settings
             return [
                 counted
                 for counted in self.by_priority()
                 if counted.counts.support >= settings["min_support"]
                 and counted.counts.precision >= settings["min_precision"]
+                and not run.objection_to(counted.rule)
             ]
         uses = ((counted, tail.list_used.get(counted.rule.id)) for counted in self.by_priority())
         return [replace(c, counts=use.counts, confirmed=use.confirmed) for c, use in uses if use]
@@ -220,7 +232,7 @@ class ExplainSummary:
     accounts: Mapping[str, int]
     """Accounts explained, per rule id, for the list's rules and the tail's."""
     set_aside: tuple[str, ...] = ()
-    """Ids of the list's rules that fall short of `min_precision` or `min_support` on this data."""
+    """Ids of the list's rules that fall short on this data, or that the settings forbid."""
     reused: int = 0
     """Tail rules that came from the previous run."""
     limits: tuple[str, ...] = ()

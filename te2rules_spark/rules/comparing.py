@@ -44,13 +44,8 @@ def _ids_in(comparison: Comparison) -> tuple[list[str], list[tuple[int, str]]]:
 
 def forbidden_by(book: RuleBook, rule: Rule) -> str | None:
     """A sentence on why the list's settings do not allow the rule, if they do not."""
-    columns = list(dict.fromkeys(condition.feature for condition in rule.conditions))
-    for name in (name for name in columns if not book.names.is_cited(name)):
-        return f"It names {book.names.label(name)}, which has cite: false."
-    most = book.settings.get("max_conditions")
-    if most and len(columns) > most:
-        return f"It names {len(columns)} columns, and max_conditions is {most}."
-    return None
+    objection = book.objection_to(rule)
+    return objection and f"It {objection}."
 
 
 class _Comparer:

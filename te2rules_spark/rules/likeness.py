@@ -53,8 +53,15 @@ def condition_likeness(one: Condition, other: Condition) -> float:
         return (1 + nearness) / 2 if nearness or one.negated else 0.0
     if isinstance(one, Range) and isinstance(other, Range) and one != other:
         pairs = ((one.above, other.above), (one.at_most, other.at_most))
+        is_reshaped = any((a is None) != (b is None) for a, b in pairs)
+        if is_reshaped and (_lies_below(one, other) or _lies_below(other, one)):
+            return 0.0
         gaps = [
             abs(a - b) / (abs(a) + abs(b) or 1) for a, b in pairs if a is not None and b is not None
         ]
         return 1 - sum(gaps) / len(gaps) / 2 if gaps else 0.0
     return 1.0
+
+
+def _lies_below(one: Range, other: Range) -> bool:
+    return one.at_most is not None and other.above is not None and one.at_most <= other.above

@@ -31,11 +31,22 @@ class Evidence(NamedTuple):
 
 
 def verdicts_on(search: Search, rules: Sequence[Rule]) -> dict[Rule, bool]:
-    """Whether each rule is confirmed. They may have been fitted to any row, so new ones decide."""
-    if not rules:
-        return {}
-    boxes = [search.population.grid.box(rule) for rule in rules]
-    return dict(zip(rules, are_confirmed(search, boxes, Evidence(search.working_set)), strict=True))
+    """Whether each rule is confirmed. They may have been fitted to any row, so new ones decide.
+
+    A rule must hold by its conditions on the model's own columns. One on another column, such as
+    last night's alert, would pass on new rows only because they are drawn from tonight's.
+    """
+    grid = search.population.grid
+    boxes = {
+        rule: box
+        for rule in rules
+        if (box := tuple(side for side in grid.box(rule) if grid.axes[side[0]].feature))
+    }
+    verdicts = dict.fromkeys(rules, False)
+    if boxes:
+        tried = are_confirmed(search, list(boxes.values()), Evidence(search.working_set))
+        verdicts.update(zip(boxes, tried, strict=True))
+    return verdicts
 
 
 def are_confirmed(search: Search, boxes: Sequence[Box], evidence: Evidence) -> list[bool]:

@@ -95,6 +95,18 @@ def test_a_retrained_model_keeps_the_budget():
         counted.explain(model, table.loc[expected.index], "id")
 
 
+def test_a_queue_is_noticed_under_a_model_that_the_list_has_not_met():
+    model, table = retrained(), case()[1]
+    queue = table[within_budget(scores_of(model, table))]
+    for listed in (rules(), rules()[::-1]):
+        with pytest.raises(InputError, match="looks like a queue"):
+            listed.evaluate(model, queue)
+    with pytest.raises(InputError, match="looks like a queue"):
+        RuleMiner().fit(model, queue, previous=rules())
+    assert rules().evaluate(model, queue, population=True).fidelity.rows == len(queue)
+    assert rules().evaluate(model, table[:150]).fidelity.rows == 150
+
+
 def test_a_fixed_threshold_under_a_new_model_raises_the_alarm():
     model, table, _ = case()
     fixed = RuleMiner(threshold=0.8, max_rules=2).fit(model, table)

@@ -22,6 +22,13 @@ def test_a_retired_rule_has_its_closest_successor_and_what_moved():
     assert changes.to_pandas()["status"].tolist() == ["kept", "retired", "retired", "new", "new"]
 
 
+def test_a_range_that_lies_outside_a_bound_is_not_its_successor():
+    older = RuleList.parse("income >= 6300")
+    within, outside = (RuleList.parse(f"income between {low} and {2 * low}") for low in (6000, 900))
+    assert older.compare(within).retired[0].successor
+    assert not older.compare(outside).retired[0].successor
+
+
 @pytest.fixture(scope="module")
 def refresh():
     """A list with a rule for each cause, and its refresh."""

@@ -11,6 +11,7 @@ import pytest
 from te2rules_spark import InputError, RuleList
 from te2rules_spark.demo.accounts import CATEGORIES
 from te2rules_spark.demo.features import FEATURE_SETTINGS
+from te2rules_spark.report.terminal import explain_text
 from te2rules_spark.rules.saved import to_json
 from tests import naive
 from tests.cases import demo_case, demo_miner, demo_rules, rule_ids, rules_by_id
@@ -131,6 +132,29 @@ def test_it_explains_with_the_rules_that_qualify():
         )
     assert run.summary.set_aside == (rule_ids(rules)[0],)
     assert run.summary.listed.rules[1].confirmed and run.summary.by_list > 0
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"max_conditions": 1}, r"names \d columns, and max_conditions is 1"),
+        ({"features": {"account_id": {"cite": False}}}, "names account_id, which has cite: false"),
+    ],
+)
+def test_a_rule_that_the_settings_forbid_is_set_aside_with_that_cause(given, cause):
+    model, table, _ = demo_case()
+    rules = demo_rules()[:0].adding(demo_rules().to_pandas()["sql"][0] + " and account_id >= 100")
+    with rules.explaining(model, table, "account_id", **given) as run:
+        assert re.search(rf"set aside \({cause}\)", " ".join(explain_text(run.summary).split()))
+
+
+def test_a_card_gives_no_rule_on_a_column_that_is_not_cited():
+    (model, table, flagged), rules = demo_case(), demo_rules()[:1]
+    account = table[flagged & rules.transform(table)["rule_id"].notna()].iloc[0]
+    features = {rules[0].rule.conditions[0].feature: {"cite": False}}
+    assert rules.why(model, account).rule_id == rules[0].rule.id
+    assert rules.why(model, account, features=features).rule_id is None
+    assert rules.evaluate(model, table, features=features).book.as_used_by(None) == []
 
 
 def test_a_queue_and_a_card_need_figures():
