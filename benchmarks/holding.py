@@ -6,6 +6,7 @@ explained, and the third is fresh. XGBoost's own predictions are the truth.
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ def _measure(table: pd.DataFrame) -> dict[str, float]:
         "fresh if confirmed": held[is_confirmed].mean(),
         **_conditions(model, tonight, probed.map(rules)),
         "lapsed": _lapsed(listed, model, table[third : 3 * third]),
+        "round bounds": _round_share(listed),
         "off": 100 * (1 - listed.evaluate(model, fresh).fidelity.overall),
     }
 
@@ -76,6 +78,12 @@ def _precisions(rules: dict[str, Rule], model: Any, table: pd.DataFrame) -> dict
 def _lapsed(listed: RuleList, model: Any, later: pd.DataFrame) -> float:
     precisions = _precisions({c.rule.id: c.rule for c in listed}, model, later)
     return sum(precision < _LAPSED_PRECISION for precision in precisions.values()) / len(listed)
+
+
+def _round_share(listed: RuleList) -> float:
+    """The share of the numbers in the list's text that have at most three significant digits."""
+    numbers = re.findall(r"(?<![\w.])\d+(?:\.\d+)?(?![\w.])", " ".join(listed.to_pandas()["text"]))
+    return np.mean([len(number.replace(".", "").strip("0")) <= 3 for number in numbers])
 
 
 def _conditions(model: Any, table: pd.DataFrame, rules: pd.Series) -> dict[str, float]:

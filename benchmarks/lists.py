@@ -17,6 +17,7 @@ from benchmarks import peers
 from benchmarks.common import Folders, comparisons, geometric_mean, load_classifier, show
 from te2rules_spark import RuleMiner
 from te2rules_spark.search import tuning
+from te2rules_spark.space import grid
 
 # The share of the training rows and the stages at which te2rules still finishes, slowest first.
 CASES = {
@@ -33,6 +34,7 @@ CASES = {
     "compas_10_3": (1, None),
 }
 _SLOW_SECONDS = 15
+_SEEDS = 5
 
 
 class Case(NamedTuple):
@@ -43,23 +45,28 @@ class Case(NamedTuple):
     """Those that te2rules is given."""
 
 
-def ours(model: Any, train: Any, test: Any, repeats: int = 1, **settings: Any) -> peers.Outcome:
-    """With the median CPU time of `repeats` runs, over all threads."""
-    seconds = []
-    for _ in range(repeats):
+def ours(model: Any, train: Any, test: Any, seeds: int = 1, **settings: Any) -> peers.Outcome:
+    """The mean over some seeds, as one may be lucky. The time is the median CPU time."""
+    outcomes = []
+    for seed in range(seeds):
         started = time.process_time()
-        rules = RuleMiner(**settings).fit(model, train)
-        seconds.append(time.process_time() - started)
-    held = rules.evaluate(model, test).fidelity
-    off, pos = 100 * (1 - held.overall), 100 * held.positive
-    return peers.Outcome(len(rules), comparisons(rules), off, pos, statistics.median(seconds))
+        rules = RuleMiner(seed=seed, **settings).fit(model, train)
+        seconds = time.process_time() - started
+        held = rules.evaluate(model, test).fidelity
+        off, pos = 100 * (1 - held.overall), 100 * held.positive
+        outcomes.append(peers.Outcome(len(rules), comparisons(rules), off, pos, seconds))
+    rules, conditions, off, pos, times = zip(*outcomes, strict=True)
+    sizes = (round(statistics.mean(counts)) for counts in (rules, conditions))
+    return peers.Outcome(*sizes, *map(statistics.mean, (off, pos)), statistics.median(times))
 
 
 def run(folders: Folders) -> None:
     cases = {name: _case(folders, name, *how) for name, how in CASES.items()}
     rivals = compare(cases)
     _largest(folders, rivals)
-    stages_alone(cases, {name: rival.rules for name, rival in rivals.items() if rival})
+    sizes = {name: rival.rules for name, rival in rivals.items() if rival}
+    stages_alone(cases, sizes)
+    round_bounds(cases, sizes)
 
 
 def stages_alone(cases: dict[str, Case], sizes: dict[str, int]) -> None:
@@ -75,6 +82,21 @@ def stages_alone(cases: dict[str, Case], sizes: dict[str, int]) -> None:
     show([*rows, {"model": "geometric mean", "ratio": mean}])
 
 
+def round_bounds(cases: dict[str, Case], sizes: dict[str, int]) -> None:
+    """Lists with round bounds, beside lists with the model's own."""
+    rows = []
+    for name, size in sizes.items():
+        rounded = ours(*cases[name][:3], _SEEDS, max_rules=size)
+        with (
+            mock.patch.object(grid, "round_edges", lambda splits: splits[:0]),
+            mock.patch.multiple(tuning, COST_BY_DIGITS=(0.0,) * 5, WIDENING=0.0),
+        ):
+            plain = ours(*cases[name][:3], _SEEDS, max_rules=size)
+        ratio = rounded.off / plain.off
+        rows.append({"model": name, "off": rounded.off, "not round": plain.off, "ratio": ratio})
+    show([*rows, {"model": "geometric mean", "ratio": geometric_mean([r["ratio"] for r in rows])}])
+
+
 def compare(cases: dict[str, Case]) -> dict[str, peers.Outcome | None]:
     """Show the cases side by side, and return what te2rules made of each."""
     with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
@@ -87,7 +109,7 @@ def compare(cases: dict[str, Case]) -> dict[str, peers.Outcome | None]:
             print(f"te2rules did not finish {name} in {peers.TIME_LIMIT} s.")
             continue
         tree = peers.cart(train, model.predict(train), test, model.predict(test), theirs.rules)
-        mine = ours(model, train, test, repeats=3, max_rules=theirs.rules)
+        mine = ours(model, train, test, seeds=_SEEDS, max_rules=theirs.rules)
         row: dict[str, Any] = {"model": name, "rows": len(train)}
         for field in peers.Outcome._fields:
             row |= {field: getattr(mine, field), f"te2rules {field}": getattr(theirs, field)}
@@ -132,7 +154,7 @@ def _largest(folders: Folders, rivals: dict[str, peers.Outcome | None]) -> None:
     rows = []
     for name, settings, beside in runs:
         model, train, test, _ = _case(folders, name)
-        mine, theirs = ours(model, train, test, repeats=3, **settings), rivals[beside]
+        mine, theirs = ours(model, train, test, seeds=_SEEDS, **settings), rivals[beside]
         faster = (theirs.seconds if theirs else peers.TIME_LIMIT) / mine.seconds
         row = {"model": name, "method": settings.get("method", "guided"), **mine._asdict()}
         rows.append(row | {"beside te2rules on": beside, "times faster": faster})
