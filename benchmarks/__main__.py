@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import platform
+import traceback
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.common import Folders, in_new_process
+from benchmarks.common import Folders, in_new_process, timed
 
 SECTIONS = (
     "exactness",
@@ -43,9 +44,17 @@ def main() -> None:
     folders = Folders(arguments.data.resolve(), arguments.out.resolve())
     folders.out.mkdir(parents=True, exist_ok=True)
     print(f"{platform.platform()}, Python {platform.python_version()}")
+    failed = []
     for name in arguments.names or SECTIONS:
         print(f"\n## {name}", flush=True)
-        in_new_process(import_module(f"benchmarks.{name}").run, folders)
+        try:
+            _, seconds = timed(in_new_process, import_module(f"benchmarks.{name}").run, folders)
+            print(f"{name} took {seconds / 60:.1f} minutes.", flush=True)
+        except Exception:  # A whole run takes an hour, so one section must not cost the others.
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        raise SystemExit(f"These sections failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

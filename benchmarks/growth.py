@@ -16,17 +16,16 @@ from te2rules_spark import RuleMiner
 _CASES = {
     2: [
         ("demo", 1_000_000, 300, 40),
-        ("demo", 3_000_000, 300, 40),
-        ("demo", 10_000_000, 300, 40),
-        ("demo", 3_000_000, 100, 40),
-        ("demo", 3_000_000, 1_000, 40),
-        ("smooth", 1_000_000, 300, 40),
+        ("demo", 1_000_000, 1_000, 40),
+        ("smooth", 250_000, 300, 40),
+        ("smooth", 250_000, 300, 400),
         ("smooth", 3_000_000, 300, 40),
         ("smooth", 30_000_000, 300, 40),
-        ("smooth", 1_000_000, 300, 400),
     ],
-    1: [("demo", 3_000_000, 300, 40)],
+    1: [("demo", 1_000_000, 300, 40)],
 }
+# A larger table is explained with the list of this many rows, so that only the rows differ.
+_MOST_MINED = 3_000_000
 
 
 def run(folders: Folders) -> None:
@@ -44,13 +43,17 @@ def _on_cores(folders: Folders, cores: int) -> list[dict[str, Any]]:
 def _measure(
     folders: Folders, spark: Any, kind: str, rows: int, trees: int, columns: int
 ) -> dict[str, Any]:
-    table = spark.read.parquet(*table_files(folders, kind, rows, columns))
+    table, mined = (
+        spark.read.parquet(*table_files(folders, kind, size, columns))
+        for size in (rows, min(rows, _MOST_MINED))
+    )
     model = model_file(folders, kind, trees, columns)
-    rules, mine = watched(spark, lambda: RuleMiner().fit(model, table))
+    rules, mine = watched(spark, lambda: RuleMiner().fit(model, mined))
     explained, explain = watched(spark, lambda: explain_and_write(rules, model, table, folders.out))
     return {
         **{"table": kind, "rows": rows, "trees": trees, "columns": columns},
         **{"mine s": mine["seconds"], "explain s": explain["seconds"]},
+        "tail": len(explained.tail),
         "tail s": explained.summary.seconds["tail"],
         **{"mine jobs": mine["Spark jobs"], "explain jobs": explain["Spark jobs"]},
         **{peak: max(mine[peak], explain[peak]) for peak in ("driver MB", "worker MB")},

@@ -47,14 +47,9 @@ def readability(spark: Any, out: Path) -> dict[str, Any]:
 
 def _nightly(folders: Folders, kind: str) -> None:
     files, model, out = table_files(folders, kind, ROWS), model_file(folders, kind), folders.out
-    # A twentieth of the accounts are new on the second night.
-    changed = table_files(folders, kind, ROWS // 20, night=1)
     with local_spark() as spark:
         warm_up(spark, files, model)
-        table, tonight = (
-            spark.read.parquet(*files),
-            spark.read.parquet(*changed, *files[len(changed) :]),
-        )
+        table = spark.read.parquet(*files)
         rows: list[dict[str, Any]] = []
         quality: list[dict[str, Any]] = []
 
@@ -67,17 +62,21 @@ def _nightly(folders: Folders, kind: str) -> None:
         def explain(job: str, rules: RuleList, table: Any, **options: Any) -> Any:
             explained = measure(job, lambda: explain_and_write(rules, model, table, out, **options))
             counts = {"list": len(rules), "tail": len(explained.tail)}
-            counts |= {f"{name} s": explained.summary.seconds[name] for name in ("tail", "drivers")}
+            seconds = explained.summary.seconds
+            counts |= {f"{phase} s": seconds[phase] for phase in ("read", "tail", "drivers")}
             quality.append({"table": kind, "job": job, **counts, **readability(spark, out)})
             return explained
 
         measure("one scoring pass", lambda: scoring_pass(table, model))
         rules = measure("mine", lambda: RuleMiner().fit(model, table))
-        rules.save(out / f"{kind}-rules.json")
-        measure(
-            "transform", lambda: rules.transform(table).write.save(format="noop", mode="append")
-        )
         first = explain("explain", rules, table)
-        explain("explain, from the previous tail", rules, tonight, previous=first.tail)
+        if kind == "smooth":  # It has the longest list and tail, so these two cost most here.
+            # A twentieth of the accounts are new on the second night.
+            changed = table_files(folders, kind, ROWS // 20, night=1)
+            tonight = spark.read.parquet(*changed, *files[len(changed) :])
+            explain("explain, from the previous tail", rules, tonight, previous=first.tail)
+            measure(
+                "transform", lambda: rules.transform(table).write.save(format="noop", mode="append")
+            )
         show(rows)
         show(quality)

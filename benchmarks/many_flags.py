@@ -1,4 +1,4 @@
-"""`explain` with over two million flagged rows, in a driver of 4 GB."""
+"""`explain` with over a million flagged rows, in a driver of 4 GB."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _THRESHOLD = 0.006
 
 
 def run(folders: Folders) -> None:
-    files, model = table_files(folders, "demo", ROWS), model_file(folders, "demo")
+    files, model = table_files(folders, "demo", ROWS // 2), model_file(folders, "demo")
     with local_spark() as spark:
         rules = RuleMiner(threshold=_THRESHOLD).fit(model, spark.read.parquet(*files[:4]))
         table = spark.read.parquet(*files)
