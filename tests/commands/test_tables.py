@@ -1,6 +1,7 @@
 """Reading tables. Each case runs on both engines, against values written out by hand."""
 
 import gzip
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,21 @@ def test_padding_and_the_case_of_names_do_not_matter(read):
     assert read({"a.csv": "ID, A.Mount, GRÖßE , country, tier\n007, 1.5, true, NA , 1"}) == ROWS[:1]
 
 
+def test_a_header_in_words_finds_the_names_with_underscores():
+    model = replace(MODEL, features=(Feature("age_days"), Feature("is_new")))
+    needs = replace(NEEDS, ensemble=model, verbatim=["account_id"])
+    header = ["Account Id", "age days", "Is New", "is_new", "Zip Code"]
+    assert needs.spelled(header) == ["account_id", "age_days", "Is New", "is_new", "Zip Code"]
+    lightgbm = replace(needs, ensemble=replace(model, underscores_spaces=True))
+    assert lightgbm.spelled(header)[:2] == ["account_id", "age days"]
+    pipeline = replace(needs, ensemble=replace(model, prepare=lambda frame: frame))
+    assert pipeline.spelled(header) == header
+
+
+def test_bytes_in_another_encoding_do_no_harm_in_a_column_that_is_not_read(read):
+    assert read({"a.csv": (HEADER + ROW).encode().replace(b"2026", b"\xe9t\xe9")}) == ROWS[:1]
+
+
 def test_a_windows_line_in_a_unix_file(read):
     assert read({"a.csv": "a.mount,id\n1,007\r\n2,08\n"}) == [["007", 1.0], ["08", 2.0]]
 
@@ -119,6 +135,8 @@ def test_reader_options_are_checked(read):
     assert read(files, delimiter="\x01", header="TRUE") == ROWS[:1]
     with pytest.raises(InputError, match="sep is '::', but must be one ASCII character"):
         read(files, sep="::")
+    with pytest.raises(InputError, match="latin-99"):
+        read(files, encoding="latin-99")
 
 
 def test_a_named_encoding_and_null_value(read):

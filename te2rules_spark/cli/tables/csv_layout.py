@@ -21,15 +21,15 @@ Kind = tuple[str, str, str]
 HEADER_LINES = 20
 SAMPLE_ROWS = 5_000
 """The first rows settle the decimal mark, and the types on which the model is silent."""
-WRONG_ENCODING = "{} is not {} text. Save it as UTF-8, or set the reader option encoding."
-_RAGGED = "In {}, a row has more or fewer values than the header has names: {}"
+_WRONG_ENCODING = "{} is not {} text. Save it as UTF-8, or set the reader option encoding."
+_RAGGED = "In {}, a row has more or fewer values than the header has names: <line>"
 _OPEN_QUOTE = (
-    "In {}, a quote in column {} is not closed on the line {}, so it swallows the rows below. "
-    "Close it or, if one value truly holds those lines, set the reader option multiLine=true."
+    "In {}, a quote in column <column> is not closed on the line <line>, so it swallows the rows "
+    "below. Close it or, if one value truly holds them, set the reader option multiLine=true."
 )
 _BAD_VALUE = (
-    "In {}, column {} holds '{}', which is not {}. Correct it, or set the reader option nullValue "
-    "(for a mark of missing), decimal or encoding."
+    "In {}, column {} holds '<value>', which is not {}. Correct it, or set the reader option "
+    "nullValue (for a mark of missing), decimal or encoding."
 )
 _MISSING = r"(?i)^ *(n/?a|#n/a|null|none)? *$"
 _DIGITS = "([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?"
@@ -37,7 +37,7 @@ _DIGITS = "([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?"
 _NUMBER = "a number", f"([-+]?({_DIGITS}|inf|infinity)|nan)", "cast({number} AS double)"
 _WHOLE = "a whole number", "-?[0-9]{1,18}([.]0*)?", "cast(split_part({number}, '.', 1) AS bigint)"
 _BOOLEAN = "true or false", "(true|false)", "cast(trim({cell}) AS boolean)"
-_TEXT = "{} text", "[^\ufffd]*", "{cell}"  # Java puts this mark for bytes that it cannot decode.
+_TEXT = "{} text", "[^\ufffd]*", "{cell}"  # This mark stands for bytes that did not decode.
 _CATEGORY = *_TEXT[:2], "nullif(trim(BOTH ' ' FROM {cell}), '')"
 _TOTAL = (
     r"(?i)^\s*((grand|sub|eind)[ -]?)?"
@@ -77,7 +77,7 @@ def read_header(top: str, path: str, dialect: Dialect, needs: Needs) -> tuple[st
     if first is None:
         raise InputError(f"{path} is empty. A CSV file starts with a line of column names.")
     if re.search("[\0\ufffd]", lines[first]):
-        raise InputError(WRONG_ENCODING.format(path, dialect.encoding))
+        raise InputError(_WRONG_ENCODING.format(path, dialect.encoding))
     cells = {
         (n, sep): next(csv.reader([line], delimiter=sep, quotechar=dialect.quote))
         for n, line in enumerate(lines)
@@ -106,19 +106,19 @@ def is_a_row(above: list[list[str]], sep: str, path: str, dialect: Dialect) -> s
     cells = ", ".join(f"ifnull(c{i}, '')" for i in range(count))
     row = f"concat_ws({_text(sep)}, {cells})"
     # Spark skips only the first line, and a spreadsheet saves an empty row as a line of separators.
-    skipped = ["", "\r", *("".join(line).strip(" ") for line in above if len(above) > 1)]
+    titles = "|".join(re.escape("".join(line).strip(" ")) for line in above if len(above) > 1)
+    skipped = _text(f"^ *({titles})?[ \r]*$")
     # After a quote that stays open, several lines of one row each hold a whole row's cells. Spark
     # compiles no lambda, which also keeps a wide table's test within Java's 64 KB for a method.
     is_whole = f"line -> size(split(line, {_text(re.escape(sep))})) >= {count}"
     is_open = f"contains({row}, chr(10)) AND size(filter(split({row}, chr(10)), {is_whole})) > 1"
     position = f"size(split(split_part(concat_ws(chr(31), {cells}), chr(10), 1), chr(31)))"
     column = f"split_part({_text(chr(31).join(above[-1]))}, chr(31), {position})"
-    return f"""CASE
-        WHEN trim(BOTH ' ' FROM concat_ws('', {cells})) IN ({_text(*skipped)}) THEN false
-        WHEN c{count} IS NOT NULL THEN {_error(_RAGGED, _text(path), f"left(c{count}, 200)")}
-        WHEN {is_open} AND {dialect.multiline is None}
-        THEN {_error(_OPEN_QUOTE, _text(path), column, f"left(split_part({row}, chr(10), 1), 80)")}
-        ELSE true END"""
+    line = f"left(split_part({row}, chr(10), 1), 80)"
+    return f"""CASE WHEN concat_ws('', {cells}) RLIKE {skipped} THEN false
+        WHEN c{count} IS NOT NULL THEN {_error(_RAGGED.format(path), line=f"left(c{count}, 200)")}
+        WHEN {dialect.multiline is None} AND {is_open}
+        THEN {_error(_OPEN_QUOTE.format(path), column=column, line=line)} ELSE true END"""
 
 
 def decimal_mark(sample: Sample, needs: Needs) -> Literal[".", ","]:
@@ -155,9 +155,10 @@ def typed(
 
     def value(cell: str, name: str, kind: Kind) -> str:
         called, _, sql = kind
-        parsed = sql.format(cell=cell, number=_with_point(cell, dialect))
-        expected = _text(called.format(dialect.encoding))
-        error = _error(_BAD_VALUE, _text(path), _text(name), f"left(trim({cell}), 80)", expected)
+        number = f"replace({cell}, ',', '.')" if dialect.decimal == "," else cell
+        parsed = sql.format(cell=cell, number=number)
+        message = _BAD_VALUE.format(path, name, called.format(dialect.encoding))
+        error = _error(message, value=f"left(trim({cell}), 80)")
         return f"""CASE WHEN {cell} RLIKE {_text(pattern(kind))} THEN {parsed}
             WHEN NOT {cell} RLIKE {_text(_MISSING)} THEN {error} END"""
 
@@ -175,12 +176,6 @@ def is_labelled_total(names: list[str], needs: Needs) -> str:
     return f"coalesce({', '.join(cells.values())}) RLIKE {_text(_TOTAL)}{''.join(known)}"
 
 
-def summand(position: int, dialect: Dialect) -> str:
-    """A cell's number, or null if it has none that adds to a sum."""
-    number = f"try_cast({_with_point(f'cast(c{position} AS string)', dialect)} AS double)"
-    return f"nullif(nullif({number}, 0), cast('nan' AS double))"
-
-
 def ends_in_its_sum(x: str, is_filtered: bool) -> str:
     """Whether a column's last number is the sum of the others, or more if some were filtered."""
     is_sum = f"count({x}) > 3 AND abs(2 * last({x}) - sum({x})) <= 1e-4 * abs(last({x}))"
@@ -188,15 +183,14 @@ def ends_in_its_sum(x: str, is_filtered: bool) -> str:
     return f"CASE WHEN last({x}) IS NOT NULL THEN {is_sum} OR {is_more} END"
 
 
-def _with_point(cell: str, dialect: Dialect) -> str:
-    return f"replace({cell}, ',', '.')" if dialect.decimal == "," else cell
-
-
 def _text(*texts: str) -> str:
     """In hex, so that neither a setting of Spark's nor the text itself changes how it is read."""
     return ", ".join(f"decode(unhex('{text.encode().hex()}'), 'utf-8')" for text in texts)
 
 
-def _error(message: str, *values: str) -> str:
-    *parts, end = map(_text, f"{START}{message}{END}".split("{}"))
-    return f"raise_error(concat({', '.join(chain(*zip(parts, values, strict=True)))}, {end}))"
+def _error(message: str, **values: str) -> str:
+    """`values` are the SQL for what stands in angle brackets in the message."""
+    sql = _text(f"{START}{message}{END}")
+    for name, value in values.items():
+        sql = f"replace({sql}, '<{name}>', {value})"
+    return f"raise_error({sql})"

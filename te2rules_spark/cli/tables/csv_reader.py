@@ -1,7 +1,6 @@
 """CSV files as a table. Spark or Arrow splits the lines, and Spark or DuckDB runs `csv_layout`."""
 
-import io
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -24,15 +23,8 @@ def read_csv(
 ) -> Any:
     """`found` are the files, folders or patterns that `path` stands for."""
     dialect = validated(Dialect, {name.lower(): value for name, value in given.items()})
-    if spark is None:
-        try:
-            table, sep, above = _split_in_process(found, path, dialect, needs)
-        except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
-            if isinstance(error, pa.ArrowInvalid) and "invalid UTF8" not in str(error):
-                raise
-            raise InputError(layout.WRONG_ENCODING.format(path, dialect.encoding)) from None
-    else:
-        table, sep, above = _split_on_spark(spark, found, path, dialect, needs)
+    split = partial(_split_on_spark, spark) if spark else _split_in_process
+    table, sep, above = split(found, path, dialect, needs)
     header = [*needs.spelled(above[-1]), *table.schema.names[len(above[-1]) :]]
     if repeated := [name for name in needs.used(header) if name and header.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]}. Rename the others.")
@@ -49,24 +41,23 @@ def read_csv(
         to_pick = [values.pop(n) if n in in_where else f"c{i}" for i, n in enumerate(names)]
         table = _select(table, to_pick, names)
         table = table.where(where) if spark else table.filter(arrow_filter(where, table.schema))
-    if names[0] not in in_where:
-        _refuse_totals(table, bool(where), path, dialect, needs)
-    return _select(table, [values.get(name, f"c{i}") for i, name in enumerate(names)], names)
-
-
-def _refuse_totals(
-    table: Any, is_filtered: bool, path: str, dialect: Dialect, needs: Needs
-) -> None:
-    names = table.schema.names
-    numbers = [layout.summand(names.index(n), dialect) for n in needs.features(names).values()]
-    marks = _select(table, [layout.is_labelled_total(names, needs), *numbers])
-    sums = [layout.ends_in_its_sum(f"c{i + 1}", is_filtered) for i in range(len(numbers))]
-    [(has_label, *verdicts)] = _first_rows(_select(marks, ["max(c0)", *sums]))
-    if has_label or verdicts.count(True) > max(1, verdicts.count(False)):
+    table = _select(table, [values.get(name, f"c{i}") for i, name in enumerate(names)], names)
+    if names[0] not in in_where and _holds_totals(table, bool(where), needs):
         raise InputError(
             f"{path} holds a row of totals, which is no account. Remove it, or pick the rows with "
             f"a where on {names[0]}."
         )
+    return table
+
+
+def _holds_totals(table: Any, is_filtered: bool, needs: Needs) -> bool:
+    names = table.schema.names
+    features = [names.index(name) for name in needs.features(names).values()]
+    numbers = [f"nullif(nullif(try_cast(c{i} AS double), 0), double('nan'))" for i in features]
+    marks = _select(table, [layout.is_labelled_total(names, needs), *numbers])
+    sums = [layout.ends_in_its_sum(f"c{i + 1}", is_filtered) for i in range(len(numbers))]
+    [(has_label, *verdicts)] = _first_rows(_select(marks, ["max(c0)", *sums]))
+    return has_label or verdicts.count(True) > max(1, verdicts.count(False))
 
 
 def _select(
@@ -139,14 +130,14 @@ def _split_in_process(found: list[str], path: str, dialect: Dialect, needs: Need
             steps = file.relative_to(place).parts
             if file.is_dir() or any(step.startswith(("_", ".")) for step in steps):
                 continue
-            with io.TextIOWrapper(pa.input_stream(file), dialect.encoding, "replace") as lines:
-                top = "".join(islice(lines, layout.HEADER_LINES))
-            sep, (*title, header) = layout.read_header(top, str(file), dialect, needs)
+            try:
+                text = str(pa.input_stream(file).read_buffer(), dialect.encoding, "replace")
+            except LookupError:
+                raise InputError(f"encoding is {dialect.encoding!r}, which is unknown.") from None
+            sep, (*title, header) = layout.read_header(text[: 1 << 20], str(file), dialect, needs)
             part = pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(
-                    block_size=1 << 24, skip_rows=len(title), encoding=dialect.encoding
-                ),
+                pa.py_buffer(text.encode()),
+                pyarrow.csv.ReadOptions(block_size=1 << 24, skip_rows=len(title)),
                 pyarrow.csv.ParseOptions(
                     delimiter=sep,
                     quote_char=dialect.quote,

@@ -57,13 +57,19 @@ class Needs:
         return set(filter(None, names))
 
     def spelled(self, header: Sequence[str]) -> list[str]:
-        """`header`, with the job's own spelling of names that differ only in case or padding."""
+        """`header`, with the job's own spelling of a name such as ` Account Id` for account_id."""
         wanted = self.named
         absent = {name.strip().lower(): name for name in wanted - set(header)}
-        return [
-            name if name in wanted else absent.get(name.strip().lower(), name.strip())
-            for name in header
-        ]
+        # LightGBM's model finds a column with spaces by itself, and its rules keep that name.
+        found = self.feature_names if self.ensemble.underscores_spaces else ()
+
+        def spelling(name: str) -> str:
+            joined = name.replace(" ", "_")
+            if name.lower() in absent or joined in found or self.ensemble.prepare:
+                return absent.get(name.lower(), name)  # A pipeline may make a_b out of `a b`.
+            return absent.get(joined.lower(), name)
+
+        return [name if name in wanted else spelling(name.strip()) for name in header]
 
     @property
     def feature_names(self) -> Sequence[str | None]:
