@@ -50,11 +50,15 @@ class Polisher:
         self._is_real = to_bits(self._real > 0)
         weights = np.column_stack([self._gains, self._flagged, rows.weights])
         self._real_weights = np.column_stack([self._gains, self._real * rows.flagged, self._real])
-        self._refiner = Refiner(search.list_vocabulary, rows.cells, weights)
         self._rough_weights = np.column_stack([self._flagged, self._flagged, rows.weights])
         self._is_flagged = to_bits(rows.flagged)
         share = tuning.PRICE / math.sqrt(max(real.flagged.sum() / tuning.PRICED_ROWS, 1))
         self._goal = search.goal._replace(price=share * float(self._flagged.sum()))
+        price_in_rows = share * max(search.population.flagged, 1)
+        self._vocabulary = search.list_vocabulary.with_long_bounds_at(
+            tuning.LONG_BOUND_ROWS / price_in_rows
+        )
+        self._refiner = Refiner(self._vocabulary, rows.cells, weights)
         self._may_cut = lru_cache(2 * tuning.BROAD_RULES)(self._find_cuts)
         self._entries: list[_Entry] = []
 
@@ -70,7 +74,8 @@ class Polisher:
             )
             self._refit(tuning.SETTLE)
             weights = self._flagged * to_mask(self._uncovered(), len(starts)) * (starts >= 0)
-            for witness in pick_rows(self._search.random, weights, self._most + 4).tolist():
+            offers = max(self._most + 4, tuning.FEWEST_OFFERS)
+            for witness in pick_rows(self._search.random, weights, offers).tolist():
                 self._offer(joined[starts[witness]], witness)
         self._refit(tuning.SETTLE._replace(swaps=True))
         self._refit(tuning.SETTLE)
@@ -161,7 +166,7 @@ class Polisher:
         return self._refiner.everyone & ~covered
 
     def _entry(self, box: Box, is_pinned: bool = False) -> _Entry:
-        cost = 0.0 if is_pinned else self._search.list_vocabulary.cost(box)
+        cost = 0.0 if is_pinned else self._vocabulary.cost(box)
         rows = self._refiner.inside(box)[0]
         return _Entry(box, rows, cost, is_pinned)
 

@@ -25,6 +25,8 @@ An idle condition costs it 1."""
 COST_BY_DIGITS = (0.0, 0.02, 0.06, 0.07, 1.0)
 """What a bound costs beside the 1 of any bound, by its `Digits` from one up. A long bound must be
 worth as much as another condition, as it is where a column holds years or latitudes."""
+LONG_BOUND_ROWS = 2.0
+"""In a list, a long bound must also gain this many rows, however small the table."""
 WIDENING = 0.02
 """A node's bound moves out to a round one if that adds at most this share of rows to its side."""
 
@@ -53,6 +55,9 @@ BROAD_RULES = 100
 CAUTIONS = (3.0, 1.5, 0.8)
 """What a false match costs in each round, with a flagged row worth 1. Early caution makes pure
 rules that later rounds widen. The last leans to covering flagged rows, which users look for."""
+FEWEST_OFFERS = 50
+"""Witnesses per round, even for a short list. With fewer, most fall in its broadest rule, which
+then spreads over the rows that a rule of their own would have covered better."""
 PRICE = 2.5e-4
 """The price of a bound, as a share of the flagged rows. It falls beyond `PRICED_ROWS` of them,
 since more rows can vouch for finer gains."""

@@ -54,6 +54,11 @@ class Vocabulary(NamedTuple):
                 total += self.digit_costs[start + low - 1] + self.digit_costs[start + high]
         return total
 
+    def with_long_bounds_at(self, least_cost: float) -> Vocabulary:
+        """The same, but a bound of many digits costs at least `least_cost` on top."""
+        least = least_cost * (self.digits == Digits.MANY)
+        return self._replace(digit_costs=np.maximum(self.digit_costs, least))
+
     def whole(self, box: Box) -> Box:
         """The box without its sides on uncited axes, and with no lump parted."""
         return self.lumps.whole(tuple(side for side in box if self.is_cited[side[0]]), self.grid)

@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from te2rules_spark import RuleMiner
@@ -52,6 +53,16 @@ def test_an_edges_digits_are_those_of_its_shortest_saying():
     expected = [min(digits(repr(x)), 4) for x in said]
     for edges in (np.array(said), np.nextafter(said, -np.inf)):
         assert np.minimum(digits_of(edges), 4).tolist() == expected
+
+
+def test_a_small_table_does_not_buy_a_long_bound_for_one_row():
+    random = np.random.default_rng(5_001)
+    table = pd.DataFrame({"amount": random.uniform(0, 1_000, 1_500), "ratio": random.random(1_500)})
+    table.loc[:0, ["amount", "ratio"]] = 500.2, 0.9
+    label = (table["amount"] > 500.4) & (table["ratio"] > 0.6333)
+    model = DecisionTreeClassifier().fit(table, label)
+    [text] = RuleMiner().fit(model, table).to_pandas()["text"]
+    assert max(map(digits, re.findall(r"[\d.]+", text))) <= 3
 
 
 @pytest.mark.parametrize("split", [0.32742316, -1234.5678, 7.0001e-9, 99_950.5, 1e-35, -1e-35])
