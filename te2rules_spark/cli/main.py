@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import io
 import logging
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -64,9 +65,9 @@ def _on_lists(command: str, flags: dict[str, Any]) -> int:
     options = validated(CompareOptions if command == "compare" else SqlOptions, flags)
     with spark_session(options.engine) as spark:
         if isinstance(options, CompareOptions):
-            print(run_compare(options, spark), flush=True)
+            _show(run_compare(options, spark))
         elif isinstance(options, SqlOptions):
-            print(run_sql(options, spark), flush=True)
+            _show(run_sql(options, spark))
     return DONE
 
 
@@ -76,7 +77,7 @@ def _why(options: WhyOptions) -> int:
     from te2rules_spark.cli.why import run_why
 
     with spark_session(options.engine, uses_catalog(options)) as spark, input_errors():
-        print(run_why(options, spark), flush=True)
+        _show(run_why(options, spark))
     return DONE
 
 
@@ -89,11 +90,19 @@ def _job(options: JobOptions) -> int:
 
     with spark_session(options.engine, uses_catalog(options)) as spark, input_errors():
         outcome = run_job(options, spark)
-    print(f"{outcome.text}\n\nWritten to {outcome.folder}", flush=True)
+    _show(f"{outcome.text}\n\nWritten to {outcome.folder}")
     for gate in outcome.gates:
         if not gate.passed:
             print(f"te2rules-spark: the gate {gate.name} failed. {gate.finding}", file=sys.stderr)
     return DONE if outcome.passed else GATE_FAILED
+
+
+def _show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. Python's last flush must not meet the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

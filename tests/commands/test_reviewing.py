@@ -1,7 +1,10 @@
 """Shaping a list from the command line: budgets, segments, edits, comparison and SQL."""
 
 import json
+import os
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -114,6 +117,15 @@ def test_a_refresh_and_compare_say_what_changed(command, mined, retrained, print
     record = json.loads(printed("compare", "rules", "--json"))
     assert [each["rule"]["id"] for each in record["retired"]] == retired
     assert "holds only one list" in printed("compare", mined.folder, expect=2)
+
+
+def test_a_reader_that_has_left_is_no_error(mined):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "te2rules_spark", "compare", *[str(mined.folder)] * 2]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_the_printed_sql_selects_the_counted_rows(shop, mined, printed):
