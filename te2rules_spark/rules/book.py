@@ -174,7 +174,7 @@ class RuleBook:
         if uncited := [name for name in columns if not names.is_cited(name)]:
             return f"names {names.label(uncited[0])}, which has cite: false"
         if most and len(columns) > most:
-            return f"names {len(columns)} columns, and max_conditions is {most}"
+            return f"names more columns than max_conditions={most} allows"
         return None
 
     def by_priority(self) -> list[CountedRule]:

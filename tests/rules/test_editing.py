@@ -137,7 +137,7 @@ def test_it_explains_with_the_rules_that_qualify():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"max_conditions": 1}, r"names \d columns, and max_conditions is 1"),
+        ({"max_conditions": 1}, "names more columns than max_conditions=1 allows"),
         ({"features": {"account_id": {"cite": False}}}, "names account_id, which has cite: false"),
     ],
 )
