@@ -15,7 +15,7 @@ from te2rules_spark.engines.frames import as_frame, is_spark
 from te2rules_spark.errors import InputError
 from te2rules_spark.rules.book import RuleBook
 from te2rules_spark.rules.column import Column
-from te2rules_spark.rules.editing import vocabulary_of, with_sources_read
+from te2rules_spark.rules.editing import nameable_in, with_sources_read
 from te2rules_spark.rules.sql import first_match_sql
 from te2rules_spark.space.boxes import BoxSet
 from te2rules_spark.space.grid import Grid
@@ -37,7 +37,7 @@ def typed_for(book: RuleBook, data: Any) -> RuleBook:
         found = rebind([column], frame, "rules")[column.name]
         return replace(found, is_guessed=pa.types.is_null(frame.type_of(column.source)))
 
-    return with_sources_read(book, vocabulary_of(book, {*known, *frame.names}, typed))
+    return with_sources_read(book, nameable_in(book, {*known, *frame.names}, typed))
 
 
 def with_rule_ids(book: RuleBook, data: Any) -> Any:

@@ -151,7 +151,7 @@ class Explainer:
                 )
             )
             records = engine.collect(engine.where(kept, "role", [int(Role.SURVEY)]))
-        self._population.confirm([Role.ACCOUNT], sum(records["digest"].to_pylist()))
+        self._population.check_digest([Role.ACCOUNT], sum(records["digest"].to_pylist()))
         self._examined = engine.where(kept, "role", [int(Role.ACCOUNT)])
         drivers, cleared = added_up(records, summary.flagged, examiner)
         return replace(

@@ -100,7 +100,7 @@ class Snapshot:
             )
             totals = engine.sum(sums, "key", "count")
         is_receipt = totals["key"].is_null()
-        self.confirm(roles, sum(totals["count"].filter(is_receipt).to_pylist()))
+        self.check_digest(roles, sum(totals["count"].filter(is_receipt).to_pylist()))
         return totals.filter(pc.invert(is_receipt))
 
     def collect(self, roles: Sequence[Role], first: Step, *later: Step) -> pa.Table:
@@ -119,7 +119,7 @@ class Snapshot:
                 )
                 table = engine.cluster(table, key) if key else table
             rows, digest = receipts.without_receipts(engine.collect(table))
-        self.confirm(roles, digest)
+        self.check_digest(roles, digest)
         return rows
 
     def over_accounts(self, task: Task, *, outliving_scope: bool = False) -> tuple[Any, ...]:
@@ -135,7 +135,7 @@ class Snapshot:
     def digest(self, roles: Sequence[Role]) -> int:
         return sum(int(self.census.digests[role]) for role in set(roles)) % DIGESTS
 
-    def confirm(self, roles: Sequence[Role], digest: int) -> None:
+    def check_digest(self, roles: Sequence[Role], digest: int) -> None:
         if digest % DIGESTS != self.digest(roles):
             raise not_as_read(self.engine)
 

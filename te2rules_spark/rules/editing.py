@@ -13,8 +13,8 @@ from te2rules_spark.rules.counts import UNCOUNTED, CountedRule, Counts, Fidelity
 from te2rules_spark.rules.likeness import meaning_of
 from te2rules_spark.rules.rule import Condition, Rule, asks_only_presence
 from te2rules_spark.rules.text import shortened
+from te2rules_spark.rules.written.nameable import Nameable
 from te2rules_spark.rules.written.splitting import rules_in, tidied
-from te2rules_spark.rules.written.vocabulary import Vocabulary
 from te2rules_spark.settings import Settings
 
 _NO_COUNTS = Counts(*[UNCOUNTED] * 4)
@@ -33,13 +33,13 @@ def adding(book: RuleBook, written: Iterable[str]) -> RuleBook:
     if not (texts := texts_in(written)):
         raise InputError("There is no rule in what was given. Write one, such as amount >= 500.")
     known = {name: column for name, column in book.columns.items() if not column.is_guessed}
-    vocabulary = vocabulary_of(book, known, lambda column: known.get(column.name, column))
+    nameable = nameable_in(book, known, lambda column: known.get(column.name, column))
     book = _uncounted(book, book.rules)
     last = min((counted.precedence for counted in book.rules), default=1)
     blanks = [
         replace(_UNREAD, precedence=last - n, source=text) for n, text in enumerate(texts, start=1)
     ]
-    return with_sources_read(replace(book, rules=(*book.rules, *blanks)), vocabulary)
+    return with_sources_read(replace(book, rules=(*book.rules, *blanks)), nameable)
 
 
 def without(book: RuleBook, rule_ids: Sequence[str]) -> RuleBook:
@@ -84,14 +84,14 @@ def as_first_counted(book: RuleBook) -> RuleBook:
     )
 
 
-def vocabulary_of(
+def nameable_in(
     book: RuleBook, known: Collection[str], typed: Callable[[Column], Column]
-) -> Vocabulary:
+) -> Nameable:
     categorical = {name for name, usual in book.profile.items() if usual.below is None}
-    return Vocabulary(known, typed, book.names, categorical)
+    return Nameable(known, typed, book.names, categorical)
 
 
-def with_sources_read(book: RuleBook, vocabulary: Vocabulary) -> RuleBook:
+def with_sources_read(book: RuleBook, nameable: Nameable) -> RuleBook:
     """Parse the rules that are still text. One that names an unknown column keeps its text."""
     from te2rules_spark.rules.written.parsing import parsed  # sqlglot is slow to import.
 
@@ -101,7 +101,7 @@ def with_sources_read(book: RuleBook, vocabulary: Vocabulary) -> RuleBook:
     seen: dict[Hashable, CountedRule] = {}
     for counted in book.rules:
         if text := counted.source:
-            rule, named = parsed(text, vocabulary)
+            rule, named = parsed(text, nameable)
             _require_cited(text, named, book)
             columns |= named
             guesses += [(_evidence(c, named[c.feature]), named[c.feature]) for c in rule.conditions]

@@ -14,8 +14,8 @@ from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.rule import Categories, Missing, Range, Rule
 from te2rules_spark.rules.sql import rule_sql
 from te2rules_spark.rules.text import rule_text
+from te2rules_spark.rules.written.nameable import Nameable
 from te2rules_spark.rules.written.parsing import parsed
-from te2rules_spark.rules.written.vocabulary import Vocabulary
 from tests.cases import rule_ids
 from tests.rules.databases import in_duckdb
 from tests.rules.test_sql import BOUNDS, NAMES, TEXTS
@@ -174,8 +174,8 @@ def test_a_column_of_nothing_but_nulls_has_no_type():
 
 
 def reparsed(rule, columns, printing):
-    vocabulary = Vocabulary(columns, lambda column: columns[column.name])
-    return parsed(printing(rule, columns), vocabulary).rule
+    nameable = Nameable(columns, lambda column: columns[column.name])
+    return parsed(printing(rule, columns), nameable).rule
 
 
 @pytest.mark.parametrize("printing", [rule_sql, rule_text])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.cuts import selects_alike
 from te2rules_spark.rules.rule import Categories, Category, Condition, Missing, Range
-from te2rules_spark.rules.written.vocabulary import NotARule
+from te2rules_spark.rules.written.nameable import NotARule
 
 
 @dataclass(frozen=True)

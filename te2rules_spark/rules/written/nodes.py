@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from te2rules_spark.rules.column import Kind
 from te2rules_spark.rules.text import shortened
+from te2rules_spark.rules.written.nameable import NotARule
 from te2rules_spark.rules.written.values import Value
-from te2rules_spark.rules.written.vocabulary import NotARule
 
 FORMS = (
     "A rule is conditions joined by AND, each of which compares a column with values, such as "

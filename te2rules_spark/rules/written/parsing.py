@@ -17,10 +17,10 @@ from te2rules_spark.rules.cuts import float32_bound_at, selects_alike
 from te2rules_spark.rules.rule import Rule
 from te2rules_spark.rules.text import shortened
 from te2rules_spark.rules.written.allowed import ONLY_MISSING, Allowed
+from te2rules_spark.rules.written.nameable import Nameable, NotARule
 from te2rules_spark.rules.written.nodes import FORMS, float_type_of, name_in, said, value_in
 from te2rules_spark.rules.written.plain import as_sql
 from te2rules_spark.rules.written.values import Value
-from te2rules_spark.rules.written.vocabulary import NotARule, Vocabulary
 
 # Per comparison: whether it bounds the column from above, and whether it allows the number itself.
 _ORDERS = {
@@ -41,10 +41,10 @@ class Parsed(NamedTuple):
     """Those that it names, in the order of writing."""
 
 
-def parsed(text: str, vocabulary: Vocabulary) -> Parsed:
-    reader = _Reader(vocabulary)
+def parsed(text: str, nameable: Nameable) -> Parsed:
+    reader = _Reader(nameable)
     try:
-        tree = _tree(as_sql(text, vocabulary))
+        tree = _tree(as_sql(text, nameable))
         tests = reader.tests(tree, negated=False)
         floats = {name_in(node.this) for node in tree.find_all(exp.IsNan)}
         reader.guess_text_for(n for n in tests if not (tests[n].names_values or n in floats))
@@ -65,8 +65,8 @@ def _tree(sql: str) -> Any:
 
 
 class _Reader:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, nameable: Nameable) -> None:
+        self._nameable = nameable
         self.columns: dict[str, Column] = {}
 
     def tests(self, node: Any, negated: bool) -> Tests:
@@ -153,7 +153,7 @@ class _Reader:
         if column.kind == "boolean" and isinstance(truth := value.category(column), bool):
             return _truth(column, truth != negated)
         allowed = _among([value], column, negated)
-        if negated or column.kind == "string" or column.name in self._vocabulary.categorical:
+        if negated or column.kind == "string" or column.name in self._nameable.categorical:
             return allowed
         try:
             above, at_most = (value.bound(column, inclusive=each) for each in (False, True))
@@ -165,7 +165,7 @@ class _Reader:
         """A column of unknown type is taken to be of the type of the `values` that it meets."""
         if (name := name_in(node)) is None:
             raise NotARule(f"{said(node)} is not a column. Add a column that holds it.")
-        column = self._vocabulary.column(name)
+        column = self._nameable.column(name)
         column = self.columns.get(column.name, column)
         kinds = {value.kind for value in values}
         if column.is_guessed and column.kind == "float64":
@@ -178,8 +178,8 @@ class _Reader:
         return column
 
     def _require_no_column(self, word: str, column: Column) -> None:
-        vocabulary, is_text = self._vocabulary, column.kind == "string"
-        if word in vocabulary.known and (not is_text or vocabulary.column(word).kind == "string"):
+        nameable, is_text = self._nameable, column.kind == "string"
+        if word in nameable.known and (not is_text or nameable.column(word).kind == "string"):
             raise NotARule(
                 "It compares two columns. Add a column that holds the result or, "
                 f"if the text is meant, write '{word}' in single quotes."

@@ -11,8 +11,8 @@ from decimal import Decimal
 
 from te2rules_spark.rules.column import Column
 from te2rules_spark.rules.dialects import VECTOR_ELEMENT
+from te2rules_spark.rules.written.nameable import Nameable, NotARule
 from te2rules_spark.rules.written.splitting import QUOTED, parts
-from te2rules_spark.rules.written.vocabulary import NotARule, Vocabulary
 
 _WORD = r"(?!(?:not|and|or|in|is|between|like)\b(?!-))\w[\w.-]*"
 _NAME = rf"""`(?:[^`]|``)+`(?:\[\d+\])?|"[^"]+"|{_WORD}(?: {_WORD})*(?:\[\d+\])?"""
@@ -33,7 +33,7 @@ _IN_VECTOR = re.compile(
 )
 
 
-def as_sql(rule: str, vocabulary: Vocabulary) -> str:
+def as_sql(rule: str, nameable: Nameable) -> str:
     unquoted = re.sub(QUOTED, "", rule)
     if left_out := _LEFT_OUT.search(unquoted):
         raise NotARule(f"{left_out[0]} stands for values left out. Copy the rule's SQL instead.")
@@ -41,16 +41,16 @@ def as_sql(rule: str, vocabulary: Vocabulary) -> str:
         raise NotARule("It looks like the name of a file. Open that with RuleList.load.")
     if _CURLY_QUOTES.search(unquoted):
         raise NotARule("It has curly quotes. Put text in straight ones, as in 'DE'.")
-    rule = _IN_VECTOR.sub(r"\1[\2]", _with_names_quoted(rule, vocabulary))
-    clauses = (_clause(clause.strip(), vocabulary) for clause in parts(rule, r"\sand\s"))
+    rule = _IN_VECTOR.sub(r"\1[\2]", _with_names_quoted(rule, nameable))
+    clauses = (_clause(clause.strip(), nameable) for clause in parts(rule, r"\sand\s"))
     # A plain number is as exact as a decimal, whose suffix sqlglot's versions read differently.
     sql = re.sub(rf"({QUOTED})|(?<=\d)BD\b", lambda found: found[1] or "", " AND ".join(clauses))
     return "TRUE" if rule == "always" else sql
 
 
-def _with_names_quoted(rule: str, vocabulary: Vocabulary) -> str:
+def _with_names_quoted(rule: str, nameable: Nameable) -> str:
     """A known name or label may hold anything, even brackets or the word "and"."""
-    names = {said for name in vocabulary.known for said in (name, vocabulary.names.label(name))}
+    names = {said for name in nameable.known for said in (name, nameable.names.label(name))}
     odd = [name for name in names if name in rule and name and not _PLAIN_NAME.fullmatch(name)]
     odd = [name for name in odd if not _NUMBER.fullmatch(name)]
     if not odd:
@@ -60,16 +60,16 @@ def _with_names_quoted(rule: str, vocabulary: Vocabulary) -> str:
     return re.sub(pattern, lambda found: _backticked(found[1]) if found[1] else found[0], rule)
 
 
-def _clause(clause: str, vocabulary: Vocabulary) -> str:
+def _clause(clause: str, nameable: Nameable) -> str:
     choice = re.fullmatch(r"\((.*) or missing\)|(.*) or missing", clause, re.I)
-    translated = _comparison(choice[1] or choice[2] if choice else clause, vocabulary)
+    translated = _comparison(choice[1] or choice[2] if choice else clause, nameable)
     if translated is None:
         return re.sub(QUOTED, lambda found: _requoted(found[0]), clause)
     name, test = translated
     return f"({test} OR {name} IS NULL)" if choice else test
 
 
-def _comparison(text: str, vocabulary: Vocabulary) -> tuple[str, str] | None:
+def _comparison(text: str, nameable: Nameable) -> tuple[str, str] | None:
     """The column that `text` tests, and the test, both in SQL."""
 
     def matching(pattern: str) -> tuple[str, ...] | None:
@@ -77,14 +77,14 @@ def _comparison(text: str, vocabulary: Vocabulary) -> tuple[str, str] | None:
         return found.groups() if found else None
 
     if found := matching(rf"([^<>]+?){_ORDER}({_NAME}){_ORDER}([^<>]+)"):
-        name, column = _name(found[2]), _column(found[2], vocabulary)
-        low, high = (_number(found[n], column, vocabulary) for n in (0, 4))
+        name, column = _name(found[2]), _column(found[2], nameable)
+        low, high = (_number(found[n], column, nameable) for n in (0, 4))
         if low and high:
             return name, f"{low} {found[1]} {name} AND {name} {found[3]} {high}"
     if not (found := matching(rf"({_NAME})\s*([<>]=?(?!>)|[=!]?=|<>|\s(?:is|(?:not )?in))\s*(.+)")):
         return None
     name, operator, rest = _name(found[0]), found[1].strip().lower(), found[2]
-    column = _column(found[0], vocabulary)
+    column = _column(found[0], nameable)
     if operator == "is":
         value = _STATES.get(rest.lower())
     elif operator.endswith("in"):
@@ -92,22 +92,22 @@ def _comparison(text: str, vocabulary: Vocabulary) -> tuple[str, str] | None:
         values = [_value(each.strip(), column) or "" for each in parts(rest[1:-1], ",")]
         value = f"({', '.join(values)})" if is_bracketed and all(values) else None
     else:
-        value = None if column.kind == "string" else _number(rest, column, vocabulary)
+        value = None if column.kind == "string" else _number(rest, column, nameable)
         value = value or (_value(rest, column) if operator in ("=", "==", "!=", "<>") else None)
     # In `3 = x` it is the other side that names the column.
     is_reversed = _SQL_VALUE.fullmatch(found[0]) and not _NUMBER.fullmatch(rest)
     return (name, f"{name} {operator} {value}") if value and not is_reversed else None
 
 
-def _column(name: str, vocabulary: Vocabulary) -> Column:
-    return vocabulary.column(name[1:-1].replace("``", "`") if name[0] in '`"' else name)
+def _column(name: str, nameable: Nameable) -> Column:
+    return nameable.column(name[1:-1].replace("``", "`") if name[0] in '`"' else name)
 
 
-def _number(text: str, column: Column, vocabulary: Vocabulary) -> str | None:
+def _number(text: str, column: Column, nameable: Nameable) -> str | None:
     """A number, perhaps in its column's format, such as "$1,200" or "62%"."""
     if _NUMBER.fullmatch(text):
         return text
-    if not (form := vocabulary.names.format(column.name)):
+    if not (form := nameable.names.format(column.name)):
         return None
     sign = text[0] if text[0] in "+-" else ""
     figures = text.removeprefix(sign).removeprefix(form.before).removesuffix(form.after)

@@ -13,7 +13,7 @@ import numpy as np
 from te2rules_spark.rules.column import Column, Kind
 from te2rules_spark.rules.cuts import bound_at, last_value
 from te2rules_spark.rules.rule import Category
-from te2rules_spark.rules.written.vocabulary import NotARule
+from te2rules_spark.rules.written.nameable import NotARule
 
 _TRUTHS = {"true": 1, "false": 0}
 _LARGEST_INTEGER = 2**63 - 1

@@ -17,7 +17,7 @@ class NotARule(Exception):
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class Nameable:
     known: Collection[str] = ()
     """The names of the columns whose types are known."""
     typed: Callable[[Column], Column] = lambda column: column
