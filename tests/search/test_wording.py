@@ -58,7 +58,7 @@ def test_an_edges_digits_are_those_of_its_shortest_saying():
 def test_a_small_table_does_not_buy_a_long_bound_for_one_row():
     random = np.random.default_rng(5_001)
     table = pd.DataFrame({"amount": random.uniform(0, 1_000, 1_500), "ratio": random.random(1_500)})
-    table.loc[:0, ["amount", "ratio"]] = 500.2, 0.9
+    table.loc[:1] = [[500.23, 0.9], [500.87, 0.9]]
     label = (table["amount"] > 500.4) & (table["ratio"] > 0.6333)
     model = DecisionTreeClassifier().fit(table, label)
     [text] = RuleMiner().fit(model, table).to_pandas()["text"]
