@@ -50,10 +50,9 @@ def test_a_model_without_names_takes_positions_feature_cols_or_an_array():
 )
 def test_every_numeric_type_gives_the_same_rules(types):
     model, table, _ = random_case(1, trees=10)
-    typed = table.astype(types)
     # As a float32, 3.55 is another number, and may lie on the other side of a round bound.
-    same_numbers = typed.astype(table.dtypes.to_dict())
-    assert list(RuleMiner().fit(model, typed)) == list(RuleMiner().fit(model, same_numbers))
+    table = table.assign(amount=table["amount"].astype("float32").astype("float64"))
+    assert list(RuleMiner().fit(model, table.astype(types))) == list(RuleMiner().fit(model, table))
 
 
 def test_decimals_and_arrow_tables_give_the_same_rules():
