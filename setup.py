@@ -38,7 +38,7 @@ setup(
     install_requires=[
         "duckdb>=1.2",
         "Jinja2>=3.1",
-        "numba>=0.57.1",
+        "numba>=0.57.1,<0.69",  # kernels/jit.py builds on its internals: test before raising this
         "numpy>=1.23.5",
         "pandas>=1.5.3",
         "pyarrow>=14.0.1",
