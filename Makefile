@@ -24,9 +24,12 @@ test-local: .venv/has-dev
 test-connect: java .venv/has-dev
 	$(BIN)/python -m pytest --connect -m "spark and not slow"
 
-test-slow: java .venv/has-dev ## Test the notebooks, the report in a browser, MLflow, and the rest under Spark Connect
+# The other Spark tests run the same code on either kind of session. `pytest --connect` runs them all.
+SLOW_UNDER_CONNECT := notebook or mlflow or test_budget or test_spark_ml
+
+test-slow: java .venv/has-dev ## Test the notebooks, the report in a browser, MLflow, and more of Spark Connect
 	$(BIN)/python -m pytest -m slow
-	$(BIN)/python -m pytest --connect -m "spark and slow"
+	$(BIN)/python -m pytest --connect -m "spark and slow" -k "$(SLOW_UNDER_CONNECT)"
 
 test-deployment: java .venv/has-dev ## Test fresh installs, and the jobs on a two-executor cluster
 	$(BIN)/python -m pytest tests/commands/deployment
@@ -36,7 +39,8 @@ test-lakehouse: java .venv-lakehouse/ready ## Test the jobs on Delta, Iceberg an
 
 # These test our own logic, or tools that the oldest stack lacks.
 NOT_ON_OLDEST := tests/notebooks tests/report tests/search/test_guided.py \
-	tests/search/test_holding.py tests/commands/test_config.py tests/commands/test_nights.py
+	tests/search/test_holding.py tests/search/test_wording.py tests/commands/test_config.py \
+	tests/commands/test_nights.py
 OLDEST := .venv-oldest/bin/python -m pytest $(addprefix --ignore=,$(NOT_ON_OLDEST))
 
 # Spark ML does not work through Connect 3.5, so the readers' tests stay out of that run.
