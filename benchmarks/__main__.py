@@ -50,7 +50,7 @@ def main() -> None:
         try:
             _, seconds = timed(in_new_process, import_module(f"benchmarks.{name}").run, folders)
             print(f"{name} took {seconds / 60:.1f} minutes.", flush=True)
-        except Exception:  # A whole run takes an hour, so one section must not cost the others.
+        except Exception:  # A whole run takes hours, so one section must not cost the others.
             traceback.print_exc()
             failed.append(name)
     if failed:
