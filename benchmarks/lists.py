@@ -89,7 +89,9 @@ def round_bounds(cases: dict[str, Case], sizes: dict[str, int]) -> None:
         rounded = ours(*cases[name][:3], _SEEDS, max_rules=size)
         with (
             mock.patch.object(grid, "round_edges", lambda splits: splits[:0]),
-            mock.patch.multiple(tuning, COST_BY_DIGITS=(0.0,) * 5, WIDENING=0.0),
+            mock.patch.multiple(
+                tuning, COST_BY_DIGITS=(0.0,) * 5, LONG_BOUND_ROWS=0.0, WIDENING=0.0
+            ),
         ):
             plain = ours(*cases[name][:3], _SEEDS, max_rules=size)
         ratio = rounded.off / plain.off
