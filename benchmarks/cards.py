@@ -30,7 +30,7 @@ from te2rules_spark.kernels.binning import bin_columns
 from te2rules_spark.rules.features import RAW_NAMES
 
 _SCALE = float(os.environ.get("CARDS_SCALE", 1))
-_TRAINING_ROWS, _ACCOUNTS, _DICED = 300_000, 50_000, 20
+_TRAINING_ROWS, _ACCOUNTS, _DICED = 300_000, 100_000, 40
 _PUBLIC = ("give_me_credit", "heloc", "bank_raw")
 
 
